@@ -1,0 +1,15 @@
+# Everything but the NVML probe is static, so it runs on any C library.
+STATIC := $(filter-out ./cmd/kerf-nvml,$(wildcard ./cmd/*))
+PBS_COMMANDS := qsub qstat qdel qhold qrls qalter qsig qrerun qmove qselect qrun qorder qmsg \
+	qstart qstop qenable qdisable qmgr pbsnodes tracejob pbs_rsub pbs_rstat pbs_rdel \
+	pbsdsh pbs_tmrsh pbs_attach
+BIN ?= bin
+
+.PHONY: all test
+all:
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o $(BIN)/ $(STATIC)
+	[ ! -d cmd/kerf-nvml ] || go build -ldflags='-s -w -extldflags=-Wl,-z,lazy' -o $(BIN)/ ./cmd/kerf-nvml
+	@for name in $(PBS_COMMANDS); do ln -sf kerf-client $(BIN)/$$name; done
+
+test:
+	go test ./...
