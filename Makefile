@@ -13,3 +13,5 @@ all:
 
 test:
 	go test ./...
+
+-include make/*.mk
