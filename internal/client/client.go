@@ -1,0 +1,181 @@
+// Package client is how a command talks to the daemon on its own host.
+package client
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+const (
+	// Patience is how long a call is retried while no server answers.
+	Patience = 30 * time.Second
+	// answerLimit ends the wait for a daemon that took a request and then hung. It is above the time that hooks may take.
+	answerLimit = 5 * time.Minute
+
+	firstPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
+)
+
+// Conn is a connection to a daemon, which mends itself when it breaks. Calls on it take turns.
+type Conn struct {
+	// Patience is how long a call is retried. It may be changed before the first call.
+	Patience time.Duration
+
+	dir   string
+	turn  sync.Mutex // held for a whole call
+	state sync.Mutex // guards what follows
+	link  net.Conn   // nil while broken
+	done  bool
+}
+
+// Dial connects to the cluster in Dir.
+func Dial() (*Conn, error) { return DialDir(Dir()) }
+
+// DialDir connects to the cluster in a folder. It fails only if waiting could not help:
+// a daemon that was killed leaves its socket behind, and the first call then waits for its return.
+func DialDir(dir string) (*Conn, error) {
+	link, err := dialSocket(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR):
+		return nil, unavailable(dir, `no daemon is running; start one with "kerf up", or set KERF_DIR`)
+	case errors.Is(err, fs.ErrPermission):
+		return nil, unavailable(dir, "permission denied; the cluster belongs to another user")
+	}
+	return &Conn{Patience: Patience, dir: dir, link: link}, nil
+}
+
+func unavailable(dir string, cause any) error {
+	return api.Errorf(api.Unavailable, "cannot connect to server at %s (errno=%d): %v", dir, api.Unavailable, cause)
+}
+
+// dialSocket goes through a descriptor where the path is too long for a socket's address.
+func dialSocket(dir string) (net.Conn, error) {
+	path := Socket(dir)
+	if len(path) >= len(unix.RawSockaddrUnix{}.Path) {
+		folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer unix.Close(folder)
+		path = Socket("/proc/self/fd/" + strconv.Itoa(folder))
+	}
+	link, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, err
+	}
+	return link, nil
+}
+
+// Close ends the connection, and any call in progress.
+func (c *Conn) Close() error {
+	c.state.Lock()
+	c.done = true
+	c.state.Unlock()
+	c.drop()
+	return nil
+}
+
+func (c *Conn) drop() {
+	c.state.Lock()
+	defer c.state.Unlock()
+	if c.link != nil {
+		c.link.Close()
+		c.link = nil
+	}
+}
+
+func (c *Conn) connect() (link net.Conn, err error) {
+	c.state.Lock()
+	defer c.state.Unlock()
+	if c.done {
+		return nil, errClosed
+	}
+	if c.link == nil {
+		c.link, err = dialSocket(c.dir)
+	}
+	return c.link, err
+}
+
+var errClosed = errors.New("the connection to the daemon is closed")
+
+// Idle blocks until the connection breaks or is closed. It is for a connection that holds a tether.
+func (c *Conn) Idle() {
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	if link, err := c.connect(); err == nil {
+		_ = link.SetDeadline(time.Time{})
+		_, _ = link.Read(make([]byte, 1))
+	}
+	c.drop()
+}
+
+// Call asks one question. While no server answers it asks again, under the same key, so that it takes effect once.
+// An error from the server is an *api.Error.
+func Call[Q, A any](c *Conn, op api.Op[Q, A], question Q) (A, error) {
+	var answer A
+	err := c.call(string(op), question, &answer)
+	return answer, err
+}
+
+func (c *Conn) call(op string, question, answer any) error {
+	// The runtime seeds this generator from the kernel, and it costs no start-up time.
+	key := strconv.FormatUint(rand.Uint64(), 36) + strconv.FormatUint(rand.Uint64(), 36)
+	request := wire.Encode(api.Request{Version: api.Version, Op: op, Key: key, Body: wire.Encode(question)})
+	if len(request) > wire.MaxMessage {
+		return api.Errorf(api.InvalidRequest, "the request has %d bytes, over the limit of %d MiB", len(request), wire.MaxMessage>>20)
+	}
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	var giveUp time.Time
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		reply, err := c.exchange(request)
+		if errors.Is(err, errClosed) {
+			return err
+		}
+		if err == nil {
+			if err = api.Open(reply, answer); !IsOutage(err) {
+				return err
+			}
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(c.Patience)
+		}
+		if !time.Now().Before(giveUp) {
+			return unavailable(c.dir, fmt.Sprintf("no answer for %v: %v", c.Patience, err))
+		}
+		time.Sleep(pause)
+	}
+}
+
+// IsOutage reports whether an error means that no server answers.
+func IsOutage(err error) bool {
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && refusal.Code == api.Unavailable
+}
+
+func (c *Conn) exchange(request []byte) (reply []byte, err error) {
+	link, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	if err = link.SetDeadline(time.Now().Add(answerLimit)); err == nil {
+		err = wire.WriteFrame(link, request)
+	}
+	if err == nil {
+		reply, err = wire.ReadFrame(link)
+	}
+	if err != nil {
+		c.drop()
+	}
+	return reply, err
+}

@@ -1,0 +1,48 @@
+package client
+
+import (
+	"iter"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+)
+
+// Jobs yields the pages of a listing of jobs. An error ends it.
+func Jobs(c *Conn, query api.JobQuery) iter.Seq2[api.JobPage, error] {
+	return pages(c, api.ListJobs, query, func(query *api.JobQuery, page api.JobPage) bool {
+		query.Cursor = page.Cursor
+		return len(page.Cursor) > 0
+	})
+}
+
+// Objects yields the pages of a listing of queues, nodes or the like. An error ends it.
+func Objects(c *Conn, query api.ObjectQuery) iter.Seq2[api.ObjectPage, error] {
+	return pages(c, api.ListObjects, query, func(query *api.ObjectQuery, page api.ObjectPage) bool {
+		query.Cursor = page.Cursor
+		return page.Cursor != ""
+	})
+}
+
+// pages fetches each page while the caller works on the one before.
+func pages[Q, A any](c *Conn, op api.Op[Q, A], first Q, advance func(*Q, A) bool) iter.Seq2[A, error] {
+	type result struct {
+		page A
+		err  error
+	}
+	return func(yield func(A, error) bool) {
+		query := first
+		page, err := Call(c, op, query)
+		for err == nil && advance(&query, page) {
+			next := make(chan result, 1)
+			go func() {
+				page, err := Call(c, op, query)
+				next <- result{page, err}
+			}()
+			if !yield(page, nil) {
+				return
+			}
+			fetched := <-next
+			page, err = fetched.page, fetched.err
+		}
+		yield(page, err)
+	}
+}
