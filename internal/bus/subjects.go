@@ -20,6 +20,16 @@ const (
 	Answer  Subject = "answer"  // the prefix of the reply subjects of Call
 )
 
+// What daemons ask for themselves, each answered with an api.Reply under the host's Inbox.
+const (
+	Join   Subject = "join"   // for a certificate; the only subject open to a host without one
+	Roster Subject = "roster" // for the list of servers, of any server
+	Ping   Subject = "ping"   // of the leader
+)
+
+// Servers carries the list of servers to every host when it changes.
+const Servers = "servers"
+
 // Leader carries a momapi.Command from each new leader to every host.
 const Leader = "leader"
 
@@ -37,4 +47,10 @@ func Host(subject string) string {
 	token, _, _ := strings.Cut(rest, ".")
 	host, _ := url.QueryUnescape(token)
 	return host
+}
+
+// MayReply reports whether reply lies in the Inbox of the host that sent on subject. NATS lets a
+// sender name any reply subject, so a server that skipped this could be made to write to another host.
+func MayReply(subject, reply string) bool {
+	return strings.HasPrefix(reply, Inbox.For(Host(subject))+".")
 }
