@@ -35,6 +35,7 @@ func Builtin() Catalogue {
 		{"select", String, false, false, "The job's chunks: [N:]resource=value[:...][+...]."},
 		{"place", String, false, false, "How chunks are spread and shared."},
 		{"nodes", String, false, false, "The old form of select: N[:ppn=M][:gpus=G][+...][#excl]."},
+		{"procs", Long, false, false, "Torque's form of select=N:ncpus=1:mpiprocs=1."},
 		{"nodect", Long, false, false, "The number of chunks. It is counted, not asked for."},
 		{"walltime", Time, false, false, "How long the job may run."},
 		{"min_walltime", Time, false, false, "With max_walltime: the shortest walltime that is of use to the job."},

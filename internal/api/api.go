@@ -35,7 +35,7 @@ func Answer(result any, err error) []byte {
 	if err != nil {
 		return wire.Encode(Reply{Error: AsError(err)})
 	}
-	return wire.Encode(Reply{Body: wire.Encode(result)})
+	return wire.Encode(Reply{Body: wire.Pack(result)})
 }
 
 // Open decodes an encoded Reply into result, or returns its error.
@@ -47,7 +47,7 @@ func Open(data []byte, result any) error {
 	if reply.Error != nil {
 		return reply.Error
 	}
-	return wire.Decode(reply.Body, result)
+	return wire.Unpack(reply.Body, result)
 }
 
 // Forwarded is a request with the caller that the kernel named.

@@ -70,3 +70,27 @@ func (t Table[T]) Show(object *T, out List) List {
 	}
 	return out
 }
+
+// Resolve returns the attribute that a setting names, and the setting with a dotted name such as
+// fairshare.half_life in one piece.
+func (t Table[T]) Resolve(setting Setting) (*Def[T], Setting, error) {
+	for i := range t {
+		if t[i].Keyed && strings.EqualFold(t[i].Name, setting.Name) {
+			return &t[i], setting, nil
+		}
+	}
+	setting.Name, setting.Key = setting.FullName(), ""
+	def, err := t.Find(setting.Name)
+	return def, setting, err
+}
+
+// Reset gives each attribute of a new object its default.
+func (t Table[T]) Reset(object *T) {
+	for i := range t {
+		if def := &t[i]; def.Default != "" && def.Set != nil {
+			if err := def.Set(object, Setting{Name: def.Name, Value: def.Default}, nil); err != nil {
+				panic(fmt.Sprintf("the default of %s: %v", def.Name, err))
+			}
+		}
+	}
+}

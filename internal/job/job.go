@@ -77,6 +77,7 @@ type Job struct {
 	Failures  int32        `cbor:"21,keyasint,omitempty"` // runs that could not start, since the job was last released
 	End       *End         `cbor:"22,keyasint,omitempty"` // of a job that is over
 	Shown     *Shown       `cbor:"23,keyasint,omitempty"` // filled in for a listing or a hook, and not stored
+	RetryAt   int64        `cbor:"24,keyasint,omitempty"` // after a start that failed, it is not tried before this
 }
 
 // Shown is what a reader of a job sees beyond what is stored with it.
@@ -116,6 +117,8 @@ type Spec struct {
 	Terminal   *Terminal            `cbor:"27,keyasint,omitempty"` // of an interactive job
 	Block      bool                 `cbor:"28,keyasint,omitempty"`
 	MaxRunning int64                `cbor:"29,keyasint,omitempty"` // elements of an array at once; 0 for no limit
+	// Others is the job as each of Queues after the first completes it.
+	Others []*Spec `cbor:"30,keyasint,omitempty"`
 }
 
 // Walltime returns the job's limit in seconds, or 0 if it has none.
@@ -161,6 +164,7 @@ type Array struct {
 	Running   int32   `cbor:"5,keyasint,omitempty"`
 	Exiting   int32   `cbor:"6,keyasint,omitempty"`
 	Status    int32   `cbor:"7,keyasint,omitempty"` // 0, or 1 once an element has failed, or 2 once one was deleted or could not run
+	Deleted   bool    `cbor:"9,keyasint,omitempty"`
 	Started   int64   `cbor:"8,keyasint,omitempty"`
 }
 
@@ -176,6 +180,7 @@ type Run struct {
 	Paused    bool            `cbor:"8,keyasint,omitempty"`  // suspended
 	Session   int64           `cbor:"9,keyasint,omitempty"`  // the script's process id
 	Dir       string          `cbor:"10,keyasint,omitempty"` // where the script started
+	Vetting   bool            `cbor:"12,keyasint,omitempty"` // runjob hooks have yet to let it begin
 	Used      Usage           `cbor:"11,keyasint,omitempty"`
 }
 

@@ -70,3 +70,9 @@ func ReadFrame(r io.Reader) ([]byte, error) {
 	}
 	return data, nil
 }
+
+// NewEncoder writes values one after another, for files of any size.
+func NewEncoder(w io.Writer) *cbor.Encoder { return encoding.NewEncoder(w) }
+
+// NewDecoder reads what NewEncoder wrote.
+func NewDecoder(r io.Reader) *cbor.Decoder { return decoding.NewDecoder(r) }

@@ -1,0 +1,233 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/kerf-hpc/kerf/internal/attr"
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
+
+const (
+	maxName     = 236
+	holdLetters = "uos"
+)
+
+func parseName(text string) (string, error) {
+	switch {
+	case text == "":
+		return "", errors.New("the name is empty")
+	case len(text) > maxName:
+		return "", fmt.Errorf("a name has at most %d bytes, and this one has %d", maxName, len(text))
+	case strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }):
+		return "", fmt.Errorf("%+q holds a blank or an invisible character; use _ in its place", text)
+	}
+	return text, nil
+}
+
+// letters returns a parser for any of the allowed letters, each once, or "n", which it turns into none.
+func letters(allowed, none string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text = strings.ToLower(text); text == "n" {
+			return none, nil
+		}
+		var kept string
+		for _, letter := range text {
+			if !strings.ContainsRune(kept, letter) {
+				kept += string(letter)
+			}
+		}
+		if text == "" || strings.Trim(text, allowed) != "" {
+			return "", fmt.Errorf("%+.40q is neither n nor letters of %q", text, allowed)
+		}
+		return kept, nil
+	}
+}
+
+// ParseHolds reads letters of "uos", or "n".
+func ParseHolds(text string) (Holds, error) {
+	kept, err := letters(holdLetters, "")(text)
+	var holds Holds
+	for _, letter := range kept {
+		holds |= 1 << strings.IndexRune(holdLetters, letter)
+	}
+	return holds, err
+}
+
+func (h Holds) String() string {
+	return [...]string{"n", "u", "o", "uo", "s", "us", "os", "uos"}[h&7]
+}
+
+func parseJoin(text string) (string, error) {
+	choice, err := attr.Choose(text, []string{"oe", "eo", "n"})
+	return strings.TrimPrefix(choice, "n"), err
+}
+
+func parseMailPoints(text string) (string, error) {
+	if text == "j" {
+		return "", errors.New("j adds mail for an array's elements, so it needs a, b or e beside it")
+	}
+	return letters("abej", "n")(text)
+}
+
+func parseAddress(text string) (string, error) {
+	if strings.HasPrefix(text, "-") || strings.ContainsAny(text, " <>()|/\\\";") {
+		return "", fmt.Errorf("%+.80q is not a mail address; write user or user@domain", text)
+	}
+	return text, nil
+}
+
+func parsePath(text string) (string, error) {
+	if !strings.HasPrefix(text, "/") {
+		return "", fmt.Errorf("%+.80q is not a full path; begin it with /", text)
+	}
+	return text, nil
+}
+
+func parseShell(text string) (string, error) {
+	if strings.ContainsAny(text, "@,") {
+		return "", errors.New("give one shell for all hosts, such as /bin/bash")
+	}
+	return parsePath(text)
+}
+
+func parseCheckpoint(text string) (string, error) {
+	kind, minutes, timed := strings.Cut(text, "=")
+	_, err := strconv.ParseUint(minutes, 10, 31)
+	if timed && err == nil && (kind == "c" || kind == "w") || len(text) == 1 && strings.Contains("nuscw", text) {
+		return text, nil
+	}
+	return "", fmt.Errorf("%+.40q is not one of n, u, s, c, c=MINUTES, w and w=MINUTES", text)
+}
+
+func parseUmask(text string) (string, error) {
+	mask, err := strconv.ParseUint(text, 8, 9)
+	if err != nil {
+		return "", fmt.Errorf("%+.40q is not an octal mask such as 022", text)
+	}
+	return strconv.FormatUint(mask, 8), nil
+}
+
+func parseSandbox(text string) (string, error) {
+	choice, err := attr.Choose(text, []string{"PRIVATE", "HOME"})
+	return strings.TrimPrefix(choice, "HOME"), err
+}
+
+func parseWarning(text string) (Warning, error) {
+	name, lead, timed := strings.Cut(text, "@")
+	if _, err := ParseSignal(name); err != nil {
+		return Warning{}, err
+	}
+	before, err := selectspec.ParseDuration(lead)
+	if !timed || err != nil {
+		return Warning{}, errors.New("write SIGNAL@SECONDS, as in USR1@300")
+	}
+	return Warning{Signal: strings.TrimPrefix(strings.ToUpper(name), "SIG"), Before: int64(before)}, nil
+}
+
+func (w Warning) String() string { return fmt.Sprintf("%s@%d", w.Signal, w.Before) }
+
+func setQueue(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
+	names, server, _ := strings.Cut(setting.Value, "@")
+	if server, _, _ = strings.Cut(server, ":"); !(Ref{Server: server}).IsOn(j.Spec.Server) {
+		return fmt.Errorf("this server is %s, not %+.80q", j.Spec.Server, server)
+	}
+	var queues []string
+	for name := range strings.SplitSeq(names, ",") {
+		if name = strings.TrimSpace(name); name != "" && !slices.Contains(queues, name) {
+			queues = append(queues, name)
+		}
+	}
+	j.Queue, j.Spec.Queues = "", nil
+	if len(queues) > 0 {
+		j.Queue = queues[0]
+	}
+	if len(queues) > 1 {
+		j.Spec.Queues = queues
+	}
+	return nil
+}
+
+func setArray(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
+	ranges, limit, limited := strings.Cut(setting.Value, "%")
+	indices, err := ParseIndices(ranges)
+	if err != nil {
+		return err
+	}
+	if n := indices.Len(); n > MaxElements {
+		return fmt.Errorf("an array has at most 1,000,000 elements, and this one has %d; split it", n)
+	}
+	if limited {
+		most, err := strconv.ParseUint(strings.TrimSpace(limit), 10, 31)
+		if err != nil || most == 0 {
+			return fmt.Errorf("%+.40q after %% is not a number of 1 or more", limit)
+		}
+		j.Spec.MaxRunning = int64(most)
+	}
+	j.Array = &Array{Submitted: strings.TrimSpace(ranges), All: indices, Remaining: indices}
+	return nil
+}
+
+var dependencyKinds = []string{
+	"after", "afterok", "afternotok", "afterany", "before", "beforeok", "beforenotok", "beforeany", "on", "runone",
+}
+
+func setDepend(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
+	j.Depend = nil
+	if setting.Op == attr.Unset || setting.Value == "" {
+		return nil
+	}
+	for clause := range strings.SplitSeq(selectspec.Unquote(setting.Value), ",") {
+		name, operands, _ := strings.Cut(clause, ":")
+		// Torque has afterokarray and its like for arrays.
+		kind, err := attr.Choose(strings.TrimSuffix(name, "array"), dependencyKinds)
+		if err != nil {
+			return err
+		}
+		for operand := range strings.SplitSeq(operands, ":") {
+			dependency, err := parseDependency(kind, operand, j.Spec.Server)
+			if err != nil {
+				return err
+			}
+			j.Depend = append(j.Depend, dependency)
+		}
+	}
+	return nil
+}
+
+func parseDependency(kind, operand, server string) (Dependency, error) {
+	if kind == "on" {
+		count, err := strconv.ParseUint(operand, 10, 31)
+		if err != nil || count == 0 {
+			return Dependency{}, errors.New("on takes a count of 1 or more, as in on:2")
+		}
+		return Dependency{Kind: kind, Count: int32(count)}, nil
+	}
+	ref, err := ParseRef(operand)
+	switch {
+	case err != nil:
+		return Dependency{}, fmt.Errorf("%+.80q is not a job id; write %s:ID[:ID]", operand, kind)
+	case ref.Indices != nil:
+		return Dependency{}, fmt.Errorf("a job cannot depend on part of an array; name all of it, as %s", ref.ID)
+	case !ref.IsOn(server):
+		return Dependency{}, fmt.Errorf("%+.80q is not a job of this server, %s", operand, server)
+	}
+	return Dependency{Kind: kind, Job: ref.ID}, nil
+}
+
+func setUser(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
+	for entry := range strings.SplitSeq(setting.Value, ",") {
+		if name, _, _ := strings.Cut(entry, "@"); name != j.Spec.User {
+			return fmt.Errorf("a job runs as the user who submits it; log in as %+.40q to submit it", name)
+		}
+	}
+	return nil
+}
+
+func refuseStaging(*Job, attr.Setting, selectspec.Catalogue) error {
+	return errors.New("files are not staged; copy them in the script, with cp, rsync or scp, to and from $TMPDIR")
+}

@@ -1,0 +1,31 @@
+package wire
+
+import (
+	"bytes"
+	"compress/flate"
+)
+
+// deflated marks a compressed value. No CBOR value starts with this byte.
+const deflated = 0xff
+
+// Pack is Encode for a message that may hold the placement of a million chunks.
+// That is too long to send as it is, and so repetitive that compressed it fits.
+func Pack(value any) []byte {
+	data := Encode(value)
+	if len(data) < MaxMessage/4 {
+		return data
+	}
+	packed := bytes.NewBuffer([]byte{deflated})
+	compressor := must(flate.NewWriter(packed, flate.BestSpeed))
+	must(compressor.Write(data))
+	must(0, compressor.Close())
+	return packed.Bytes()
+}
+
+// Unpack reads what Pack or Encode wrote. Only the server's own output may be given to it.
+func Unpack(data []byte, value any) error {
+	if len(data) == 0 || data[0] != deflated {
+		return Decode(data, value)
+	}
+	return NewDecoder(flate.NewReader(bytes.NewReader(data[1:]))).Decode(value)
+}
