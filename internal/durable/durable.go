@@ -1,0 +1,86 @@
+// Package durable replaces files so that a crash leaves the old one or the new, whole.
+package durable
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// Write replaces path with what fill writes. Only the owner may read the file.
+func Write(path string, fill func(io.Writer) error) error {
+	draft := path + ".part"
+	os.Remove(draft) // left by a crash
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	buffer := bufio.NewWriterSize(file, 64<<10)
+	if err = fill(buffer); err == nil {
+		err = buffer.Flush()
+	}
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return folder.Sync()
+}
+
+// WriteFile replaces path with data.
+func WriteFile(path string, data []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+type versioned[T any] struct {
+	Version int `json:"version"`
+	Value   T   `json:"value"`
+}
+
+// Save replaces path with a value, as JSON, under the version of its format.
+func Save[T any](path string, version int, value T) error {
+	return Write(path, func(w io.Writer) error {
+		return json.NewEncoder(w).Encode(versioned[T]{version, value})
+	})
+}
+
+// Load reads what Save wrote, and refuses a later version.
+func Load[T any](path string, version int) (value T, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return value, err
+	}
+	var file versioned[json.RawMessage]
+	if err = json.Unmarshal(data, &file); err == nil {
+		if file.Version > version {
+			return value, Newer(path, file.Version, version)
+		}
+		err = json.Unmarshal(file.Value, &value)
+	}
+	if err != nil {
+		return value, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return value, nil
+}
+
+// ErrNewer is the cause of the errors of Newer.
+var ErrNewer = errors.New("run the newer Kerf that wrote it")
+
+// Newer refuses something stored in a format that this build does not know.
+func Newer(what string, found, known int) error {
+	return fmt.Errorf("%s has format %d, and this Kerf reads up to %d: %w", what, found, known, ErrNewer)
+}
