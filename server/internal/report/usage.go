@@ -1,0 +1,124 @@
+// Package report answers questions about the past from the accounting logs.
+// Its functions read files and may take seconds, so they run outside the server's loop, after a Flush.
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+)
+
+// Reader is who asks, and what they may read.
+type Reader struct {
+	Dir        string // of the accounting logs
+	User       string
+	Privileged bool // an operator or manager
+	Now        int64
+}
+
+func (r Reader) sees(user string) bool { return r.Privileged || user == r.User }
+
+// close gives a period an end that is not in the future.
+func (r Reader) close(period api.Period) (api.Period, error) {
+	if period.To != 0 && period.To <= period.From {
+		return period, api.Errorf(api.BadTime, "the period must end after it begins")
+	}
+	period.To = min(cmp.Or(period.To, r.Now+1), r.Now+1)
+	return period, nil
+}
+
+// within returns the part of the time from start to end that lies in the period.
+func within(period api.Period, start, end int64) float64 {
+	if end <= start {
+		if period.From <= end && end < period.To {
+			return 1
+		}
+		return 0
+	}
+	return float64(max(0, min(end, period.To)-max(start, period.From))) / float64(end-start)
+}
+
+// Usage adds up what jobs held within a period, among them the jobs that are still running.
+// A run that crosses an end of the period counts in proportion, so that the months add up to the year.
+func (r Reader) Usage(period api.Period, running []*job.Job) (api.UsageReport, error) {
+	period, err := r.close(period)
+	if err != nil {
+		return api.UsageReport{}, err
+	}
+	sums := usageSums{period: period, rows: map[usageKey]*api.UsageRow{}}
+	live := map[string]*accounting.Run{}
+	for _, j := range running {
+		if j.Run != nil && r.sees(j.Spec.User) {
+			run := soFar(j, r.Now)
+			live[run.ID] = run
+		}
+	}
+	damaged, err := accounting.ReadRuns(r.Dir, period.From, func(run *accounting.Run) error {
+		if was := live[run.ID]; was != nil && was.Start == run.Start {
+			delete(live, run.ID) // it ended while the logs were read
+		}
+		if r.sees(run.User) {
+			sums.add(run)
+		}
+		return nil
+	})
+	for _, run := range live {
+		sums.add(run)
+	}
+	report := api.UsageReport{Period: period, Damaged: damaged}
+	for _, row := range sums.rows {
+		report.Rows = append(report.Rows, *row)
+	}
+	slices.SortFunc(report.Rows, func(a, b api.UsageRow) int {
+		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Queue, b.Queue))
+	})
+	return report, err
+}
+
+func soFar(j *job.Job, now int64) *accounting.Run {
+	run := &accounting.Run{
+		ID: j.ID.On(j.Spec.Server), User: j.Spec.User, Account: j.Spec.Account, Queue: j.Queue,
+		Requeued: true, Start: j.Run.Started, End: now, Seconds: max(0, now-j.Run.Started),
+		CPUs: j.Spec.Resources.N("ncpus"), GPUs: j.Spec.Resources.N("ngpus"), GPUPercent: -1,
+	}
+	if used := j.Run.Used; used.Walltime > 0 {
+		run.Seconds = used.Walltime
+	}
+	if j.Run.Used.GPUs > 0 {
+		run.GPUPercent = j.Run.Used.GPUPercent
+	}
+	return run
+}
+
+type usageKey struct{ user, account, queue string }
+
+type usageSums struct {
+	period api.Period
+	rows   map[usageKey]*api.UsageRow
+}
+
+func (u *usageSums) add(run *accounting.Run) {
+	seconds := float64(run.Seconds) * within(u.period, run.Start, run.End)
+	finished := !run.Requeued && within(u.period, run.End, run.End) > 0
+	if seconds == 0 && !finished {
+		return
+	}
+	row := u.rows[usageKey{run.User, run.Account, run.Queue}]
+	if row == nil {
+		row = &api.UsageRow{User: strings.Clone(run.User), Account: strings.Clone(run.Account), Queue: strings.Clone(run.Queue)}
+		u.rows[usageKey{row.User, row.Account, row.Queue}] = row
+	}
+	if finished {
+		row.Jobs++
+	}
+	row.CoreSeconds += seconds * float64(run.CPUs)
+	row.GPUSeconds += seconds * float64(run.GPUs)
+	if run.GPUPercent >= 0 {
+		row.MeasuredGPUSeconds += seconds * float64(run.GPUs)
+		row.WorkedGPUSeconds += seconds * float64(run.GPUs) * float64(run.GPUPercent) / 100
+	}
+}
