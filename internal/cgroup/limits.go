@@ -1,0 +1,110 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// LimitMemory bounds the group's memory, and the swap that it may use beyond that.
+func (g Group) LimitMemory(memory, swap int64) error {
+	memoryFile, swapFile := "memory.max", "memory.swap.max"
+	if !g.V2 {
+		memoryFile, swapFile, swap = "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", memory+swap
+	}
+	if err := write(g.Dirs[Memory], memoryFile, strconv.FormatInt(memory, 10)); err != nil {
+		return err
+	}
+	err := write(g.Dirs[Memory], swapFile, strconv.FormatInt(swap, 10))
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case !g.V2 && swap == memory: // the kernel does not account for swap, but can be told to use none
+		return write(g.Dirs[Memory], "memory.swappiness", "0")
+	}
+	return nil
+}
+
+// MemoryLimit returns the tightest limit on the group or above it, or math.MaxInt64.
+func (g Group) MemoryLimit() int64 {
+	limit := int64(math.MaxInt64)
+	for dir := g.Dirs[Memory]; strings.HasPrefix(dir, mountPoint); dir = filepath.Dir(dir) {
+		if n := number(read(dir, "memory.max") + read(dir, "memory.limit_in_bytes")); n > 0 {
+			limit = min(limit, n)
+		}
+	}
+	return limit
+}
+
+// LimitProcesses bounds the number of processes and threads.
+func (g Group) LimitProcesses(most int64) error {
+	return write(g.Dirs[PIDs], "pids.max", strconv.FormatInt(most, 10))
+}
+
+// LimitCPUs holds the group to some CPUs. Its memory may still lie on any NUMA node.
+func (g Group) LimitCPUs(cpus []int) error {
+	dir := g.Dirs[CPUSet]
+	if !g.V2 {
+		if err := write(dir, "cpuset.mems", read(filepath.Dir(dir), "cpuset.effective_mems")); err != nil {
+			return err
+		}
+	}
+	words := make([]string, len(cpus))
+	for i, cpu := range cpus {
+		words[i] = strconv.Itoa(cpu)
+	}
+	return write(dir, "cpuset.cpus", strings.Join(words, ","))
+}
+
+// DenyDevice keeps a v1 group from a character device.
+func (g Group) DenyDevice(major, minor uint32) error {
+	return write(g.Dirs[Devices], "devices.deny", fmt.Sprintf("c %d:%d rwm", major, minor))
+}
+
+// CPUTime returns the CPU time of all processes that have been in the group.
+func (g Group) CPUTime() time.Duration {
+	if g.V2 {
+		return time.Duration(field(read(g.Dirs[CPUTime], "cpu.stat"), "usage_usec")) * time.Microsecond
+	}
+	return time.Duration(number(read(g.Dirs[CPUTime], "cpuacct.usage")))
+}
+
+// PeakMemory returns the most memory that the group has held, without and with swap.
+// Kernels before 5.19 keep no peak on v2, and give the present use.
+func (g Group) PeakMemory() (memory, withSwap int64) {
+	dir := g.Dirs[Memory]
+	if g.V2 {
+		peak := func(of string) int64 { return max(number(read(dir, of+".peak")), number(read(dir, of+".current"))) }
+		memory = peak("memory")
+		return memory, memory + peak("memory.swap")
+	}
+	memory = number(read(dir, "memory.max_usage_in_bytes"))
+	return memory, max(memory, number(read(dir, "memory.memsw.max_usage_in_bytes")))
+}
+
+// MemoryKills returns how many of the group's processes the kernel has killed for lack of memory.
+func (g Group) MemoryKills() int64 {
+	if g.V2 {
+		return field(read(g.Dirs[Memory], "memory.events"), "oom_kill")
+	}
+	return field(read(g.Dirs[Memory], "memory.oom_control"), "oom_kill")
+}
+
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	return n
+}
+
+func field(text, name string) int64 {
+	for line := range strings.Lines(text) {
+		if value, found := strings.CutPrefix(line, name+" "); found {
+			return number(value)
+		}
+	}
+	return 0
+}

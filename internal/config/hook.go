@@ -1,0 +1,27 @@
+package config
+
+import (
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+)
+
+// Hook is a site's program, with its settings.
+type Hook = momapi.Hook
+
+// HookAttributes is what "set hook" takes.
+var HookAttributes = attr.Table[Hook]{
+	{Name: "event", Access: attr.Manager, Help: "The events at which it runs.",
+		Field: attr.Strings(func(h *Hook) *[]string { return &h.Events }, func(event string) (string, error) { return strings.ToLower(event), nil })},
+	{Name: "enabled", Access: attr.Manager, Default: "True", Help: "Whether it runs.",
+		Field: attr.Bool(func(h *Hook) *bool { return &h.Enabled })},
+	{Name: "order", Access: attr.Manager, Default: "1", Help: "Hooks of one event run from the lowest order up, then by name.",
+		Field: attr.Int(func(h *Hook) *int64 { return &h.Order }, 1, 1000)},
+	{Name: "alarm", Access: attr.Manager, Default: "30", Help: "Seconds after which it is killed, and its request rejected.",
+		Field: attr.Int(func(h *Hook) *int64 { return &h.Alarm }, 1, 24*3600)},
+	{Name: "freq", Access: attr.Manager, Default: "120", Help: "Seconds between runs of a periodic hook.",
+		Field: attr.Int(func(h *Hook) *int64 { return &h.Freq }, 1, 366*24*3600)},
+	{Name: "fail_action", Access: attr.Manager, Default: "none", Help: "offline_vnodes takes the host out of service when the hook crashes or hangs.",
+		Field: attr.Choice(func(h *Hook) *string { return &h.FailAction }, "none", "offline_vnodes")},
+}

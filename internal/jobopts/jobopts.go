@@ -1,0 +1,139 @@
+// Package jobopts turns the options that qsub and qalter share into settings of job attributes.
+// It settles what depends on the caller, such as paths and times. The server checks the values.
+package jobopts
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/cmdline"
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+// ResourceList is the attribute that -l sets.
+const ResourceList = "Resource_List"
+
+// Flags returns -W, and an option for each job attribute that has one and is not among the exceptions.
+func Flags(except ...string) []cli.Flag {
+	var flags []cli.Flag
+	var others []string
+	for _, def := range job.Attributes {
+		switch {
+		case def.Flag == "" && def.Set != nil:
+			others = append(others, def.Name)
+		case def.Flag != "" && !slices.Contains(except, def.Flag):
+			flags = append(flags, cmdline.Values(def.Flag, def.Help))
+		}
+	}
+	return append(flags, cmdline.Values("W", "other attributes, as `NAME=VALUE`[,...]: "+strings.Join(others, ", ")))
+}
+
+// Settings returns what one option sets, which is nothing for an option that is no attribute's.
+func Settings(option cmdline.Option) (settings []attr.Setting, err error) {
+	switch option.Name {
+	case "l":
+		settings, err = Resources(option.Value)
+	case "W":
+		settings, err = assignments(option.Value)
+		for i, setting := range settings {
+			settings[i].Name, settings[i].Key, _ = strings.Cut(setting.Name, ".")
+		}
+	default:
+		for i := range job.Attributes {
+			if def := &job.Attributes[i]; def.Flag == option.Name {
+				settings = []attr.Setting{{Name: def.Name, Value: option.Value}}
+			}
+		}
+	}
+	for i := 0; err == nil && i < len(settings); i++ {
+		err = localize(&settings[i])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("illegal -%s value: %w", option.Name, err)
+	}
+	return settings, nil
+}
+
+// Resources reads the value of -l.
+func Resources(text string) ([]attr.Setting, error) {
+	settings, err := assignments(text)
+	for i, setting := range settings {
+		settings[i].Name, settings[i].Key = ResourceList, setting.Name
+	}
+	return settings, err
+}
+
+// Merge returns settings with later ones added, each in place of any for the same attribute.
+func Merge(settings []attr.Setting, later ...attr.Setting) []attr.Setting {
+	for _, setting := range later {
+		if at := Index(settings, setting); at >= 0 {
+			settings[at] = setting
+		} else {
+			settings = append(settings, setting)
+		}
+	}
+	return settings
+}
+
+// Index returns the position of the setting for the same attribute as like, or -1.
+func Index(settings []attr.Setting, like attr.Setting) int {
+	return slices.IndexFunc(settings, func(s attr.Setting) bool {
+		return strings.EqualFold(s.Name, like.Name) && strings.EqualFold(s.Key, like.Key)
+	})
+}
+
+func localize(setting *attr.Setting) (err error) {
+	switch strings.ToLower(setting.Name) {
+	case "job_name":
+		setting.Value = strings.TrimPrefix(setting.Value, "=") // PSI/J writes -N=name
+	case "output_path", "error_path":
+		setting.Value, err = outputPath(setting.Value)
+	case "execution_time":
+		var at time.Time
+		at, err = cmdline.ParseTime(setting.Value, time.Now())
+		setting.Value = strconv.FormatInt(at.Unix(), 10)
+	}
+	return err
+}
+
+// outputPath returns an absolute path, which ends in "/" if it is a folder.
+func outputPath(path string) (string, error) {
+	if host, rest, found := strings.Cut(path, ":"); found && namesHost(host, rest) {
+		path = rest
+	} else if path == "" {
+		return "", fmt.Errorf("the path is empty; to discard the output, use %s", os.DevNull)
+	}
+	if home := os.Getenv("HOME"); home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
+		path = home + path[1:]
+	}
+	if !strings.HasPrefix(path, "/") {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		// Cleaning away ".." would be wrong after a symbolic link.
+		path = strings.TrimSuffix(here, "/") + "/" + strings.TrimPrefix(path, "./")
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = strings.TrimSuffix(strings.TrimSuffix(path, "/."), "/") + "/"
+	}
+	return path, nil
+}
+
+// namesHost tells "host:/path" from a file such as "run-12:30.log".
+func namesHost(host, rest string) bool {
+	if strings.HasPrefix(rest, "/") {
+		return !strings.Contains(host, "/")
+	}
+	self, _ := os.Hostname()
+	self, _, _ = strings.Cut(self, ".")
+	host, _, _ = strings.Cut(host, ".")
+	return host == "localhost" || host == self
+}

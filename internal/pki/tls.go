@@ -1,0 +1,66 @@
+package pki
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+)
+
+// ErrStranger means that the other end is not of this cluster.
+var ErrStranger = errors.New("the certificate is not from this cluster's CA")
+
+// Chain returns a host's certificate, followed by the CA's, for TLS.
+func Chain(key, certificate, authority []byte) (*tls.Certificate, error) {
+	signer, err := parseKey(key)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := x509.ParseCertificate(certificate)
+	if err != nil {
+		return nil, fmt.Errorf("the certificate is damaged: %w", err)
+	}
+	return &tls.Certificate{Certificate: [][]byte{certificate, authority}, PrivateKey: signer, Leaf: leaf}, nil
+}
+
+// Verify checks that the peer's certificate is valid, for that use, under the CA with that hash.
+func Verify(peer []*x509.Certificate, authority string, use x509.ExtKeyUsage) error {
+	if len(peer) != 2 || Hash(peer[1].Raw) != authority {
+		return ErrStranger
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(peer[1])
+	_, err := peer[0].Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{use}})
+	return err
+}
+
+// ToServer returns the configuration of a connection whose other end must be a server of the cluster.
+// own returns this end's certificate, or an empty one before the host has joined.
+func ToServer(authority string, own func() *tls.Certificate) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13,
+		// A server is known by its CA and its role, not by its address, so VerifyConnection does the checking.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			return Verify(state.PeerCertificates, authority, x509.ExtKeyUsageServerAuth)
+		},
+		GetClientCertificate:   func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own(), nil },
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own(), nil },
+		ClientAuth:             tls.RequireAnyClientCert,
+		SessionTicketsDisabled: true,
+	}
+}
+
+// FromHosts returns the configuration of a server's port. It lets in a peer
+// with no certificate, who may only ask to join.
+func FromHosts(authority string, own func() *tls.Certificate) *tls.Config {
+	config := ToServer(authority, own)
+	config.ClientAuth = tls.RequestClientCert
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if len(state.PeerCertificates) == 0 {
+			return nil
+		}
+		return Verify(state.PeerCertificates, authority, x509.ExtKeyUsageClientAuth)
+	}
+	return config
+}

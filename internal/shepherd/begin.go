@@ -1,0 +1,168 @@
+package shepherd
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/stream"
+)
+
+// ScriptName is the script's file in the job's folder.
+const ScriptName = "script"
+
+// begin readies the host for the job's processes, and on the first host starts the main one.
+func (s *shepherd) begin() error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if err := s.handOverFolder(); err != nil {
+		return err
+	}
+	s.shedInheritance()
+	if err := s.asUser(s.openFiles); err != nil {
+		return err
+	}
+	if err := s.plan.View.arrange(); err != nil {
+		return fmt.Errorf("cannot confine the job: %w", err)
+	}
+	s.want.Paused = false
+	s.clock.run(true)
+	if s.plan.Main != nil {
+		if err := s.startMain(s.plan.Main); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.heed(s.plan.Want)
+}
+
+// handOverFolder writes the script here and not in the MOM, whose other children could hold it open and so busy.
+func (s *shepherd) handOverFolder() error {
+	paths := []string{s.plan.Folder}
+	if main := s.plan.Main; main != nil && len(main.Script) > 0 {
+		paths = []string{filepath.Join(s.plan.Folder, ScriptName), s.plan.Folder}
+		if err := writeOnce(paths[0], main.Script); err != nil {
+			return err
+		}
+		main.Script = []byte{0} // only its presence matters from here on
+	}
+	for _, path := range paths {
+		if s.changesUser() {
+			if err := os.Lchown(path, int(s.plan.User.UID), int(s.plan.User.GID)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func writeOnce(path string, content []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Chmod(0o700), file.Close())
+}
+
+// openFiles runs as the user.
+func (s *shepherd) openFiles() error {
+	s.status.Dir = s.plan.User.Home
+	if _, err := os.Stat(s.status.Dir + "/."); err != nil {
+		return fmt.Errorf("cannot enter the home folder %s: %w", s.status.Dir, errors.Unwrap(err))
+	}
+	if sandbox := s.plan.Sandbox; sandbox != "" {
+		// The job's other hosts may share the home folder.
+		if err := os.Mkdir(sandbox, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("cannot make the sandbox: %w", err)
+		}
+		s.status.Dir = sandbox
+	}
+	if main := s.plan.Main; main != nil && !main.Interactive {
+		return s.openOutputs(main)
+	}
+	return nil
+}
+
+func (s *shepherd) startMain(main *Main) error {
+	if err := s.reservePort(); err != nil {
+		return err
+	}
+	words := main.Command
+	if len(words) == 0 && !main.Interactive {
+		words = []string{filepath.Join(s.plan.Folder, ScriptName)}
+	}
+	exited := func(exit syscall.WaitStatus) { s.exit = &exit }
+	if main.Interactive {
+		pid, err := s.startTask(stream.Main, &stream.Start{Command: words, Login: true, Terminal: main.Terminal}, exited)
+		s.status.Session = pid
+		return err
+	}
+	// As in PBS the line comes on standard input, which still works if the profile changes to another shell.
+	input, err := memoryFile([]byte(s.loginLine(words) + " < /dev/null\n"))
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status.Session, err = s.spawn(command{
+		path: s.plan.Shell, args: []string{s.loginName()}, env: s.environment(&stream.Start{}), dir: s.status.Dir,
+		stdio: [3]*os.File{input, s.outputs[0], s.outputs[1]},
+	}, exited)
+	return err
+}
+
+// environment returns the variables of the next task.
+func (s *shepherd) environment(start *stream.Start) []string {
+	s.taskNum++
+	node := s.plan.Node
+	if start.Node > 0 {
+		node = start.Node - 1
+	}
+	own := []string{"PBS_TASKNUM=" + strconv.Itoa(s.taskNum), "PBS_NODENUM=" + strconv.Itoa(node), "PBS_VNODENUM=" + strconv.Itoa(node)}
+	if s.port != 0 {
+		own = append(own, "KERF_PORT="+strconv.Itoa(s.port))
+	}
+	if !start.Inherit {
+		return merge(s.plan.Env, start.Env, s.plan.HostEnv, own)
+	}
+	// The two begin equal, so a difference is the script's own choice.
+	if threads := lookup(start.Env, "OMP_NUM_THREADS"); threads != "" && threads != lookup(start.Env, "NCPUS") {
+		own = append(own, "OMP_NUM_THREADS="+threads)
+	}
+	return merge(start.Env, s.plan.HostEnv, own)
+}
+
+// reservePort finds KERF_PORT, below the ports that the kernel hands out. The job must be able to bind
+// it, so what the shepherd holds until it exits is an abstract socket that is named after it.
+func (s *shepherd) reservePort() error {
+	const lowest, count = 15100, 4900
+	bound := func(family int, address unix.Sockaddr) (int, bool) {
+		fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		return fd, err == nil && unix.Bind(fd, address) == nil
+	}
+	for i, first := 0, rand.IntN(count); i < count; i++ {
+		port := lowest + (first+i)%count
+		claim, claimed := bound(unix.AF_UNIX, &unix.SockaddrUnix{Name: "@kerf-port-" + strconv.Itoa(port)})
+		trial, free := bound(unix.AF_INET, &unix.SockaddrInet4{Port: port})
+		unix.Close(trial)
+		if claimed && free {
+			s.port = port
+			return nil
+		}
+		unix.Close(claim)
+	}
+	return fmt.Errorf("no port from %d to %d is free for KERF_PORT", lowest, lowest+count-1)
+}

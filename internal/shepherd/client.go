@@ -1,0 +1,157 @@
+package shepherd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/stream"
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+// ErrGone means that no shepherd listens on a socket.
+var ErrGone = errors.New("the job's shepherd is gone")
+
+// Socket is the path on which a shepherd listens.
+type Socket string
+
+// Start runs the program as the shepherd of a plan. The socket takes calls as soon as Start returns.
+func (s Socket) Start(program string, plan *Plan, namespaces uintptr) (*os.Process, error) {
+	listener, err := s.open(func(fd int, address unix.Sockaddr) error {
+		return errors.Join(unix.Bind(fd, address), unix.Listen(fd, unix.SOMAXCONN))
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	input, err := memoryFile(wire.Encode(plan))
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	return os.StartProcess(program, []string{"kerf-shepherd", filepath.Base(plan.Folder)}, &os.ProcAttr{
+		Dir:   "/",
+		Env:   []string{"GOMAXPROCS=1"}, // fewer threads to start
+		Files: []*os.File{input, nil, nil, listener},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces},
+	})
+}
+
+// open reaches the socket through its folder's descriptor, since an address holds only 107 bytes.
+func (s Socket) open(use func(fd int, address unix.Sockaddr) error) (*os.File, error) {
+	path := string(s)
+	if len(path) > 100 {
+		folder, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer unix.Close(folder)
+		path = "/proc/self/fd/" + strconv.Itoa(folder) + "/" + filepath.Base(path)
+	}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := use(fd, &unix.SockaddrUnix{Name: path}); err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("socket %s: %w", s, err)
+	}
+	return os.NewFile(uintptr(fd), string(s)), nil
+}
+
+func (s Socket) ask(request Request) (*os.File, error) {
+	conn, err := s.open(unix.Connect)
+	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ENOENT) {
+		return nil, ErrGone
+	} else if err != nil {
+		return nil, err
+	}
+	_ = conn.SetDeadline(time.Now().Add(stream.Patience + time.Second/2))
+	if err := send(conn, request); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Call makes one request.
+func (s Socket) Call(request Request) (Reply, error) {
+	var reply Reply
+	conn, err := s.ask(request)
+	if err != nil {
+		return reply, err
+	}
+	defer conn.Close()
+	if err = receive(conn, &reply); err == nil && reply.Error != "" {
+		err = errors.New(reply.Error)
+	}
+	return reply, err
+}
+
+// Watch is a connection that tells of a job's start and end.
+type Watch struct{ conn *os.File }
+
+// Watch returns ErrGone if the shepherd has exited.
+func (s Socket) Watch() (Watch, error) {
+	conn, err := s.ask(Request{Watch: true})
+	if err == nil {
+		_ = conn.SetDeadline(time.Time{})
+	}
+	return Watch{conn}, err
+}
+
+// Next waits for news. It fails when the shepherd exits or the watch is closed.
+func (w Watch) Next() (Status, error) {
+	var reply Reply
+	err := receive(w.conn, &reply)
+	return reply.Status, err
+}
+
+// Close ends the watch.
+func (w Watch) Close() { w.conn.Close() }
+
+// ReadResult returns the status in a result file. It is Unfinished if the shepherd
+// died before it wrote one. The error is fs.ErrNotExist if the job never began.
+func ReadResult(path string) (Status, error) {
+	var status Status
+	data, err := os.ReadFile(path)
+	if err != nil || receive(bytes.NewReader(data), &status) != nil {
+		return Status{}, err
+	}
+	if status.Version > Version {
+		return Status{}, fmt.Errorf("%s has version %d, and this Kerf reads up to %d", path, status.Version, Version)
+	}
+	return status, nil
+}
+
+func send(w io.Writer, message any) error { return wire.WriteFrame(w, wire.Encode(message)) }
+
+func receive(r io.Reader, message any) error {
+	data, err := wire.ReadFrame(r)
+	if err != nil {
+		return err
+	}
+	return wire.Decode(data, message)
+}
+
+// memoryFile returns a file without a name, to be read from its start.
+func memoryFile(content []byte) (*os.File, error) {
+	fd, err := unix.MemfdCreate("kerf", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("memfd_create: %w", err)
+	}
+	file := os.NewFile(uintptr(fd), "memory")
+	if _, err := file.WriteAt(content, 0); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}

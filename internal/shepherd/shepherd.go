@@ -1,0 +1,216 @@
+package shepherd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+const listenerFD = 3
+
+type shepherd struct {
+	plan     Plan
+	started  chan struct{} // closed once the job has started or failed to
+	ended    chan struct{} // closed once status is final
+	wake     chan struct{} // something that supervise looks at has changed
+	forked   chan struct{} // there is a child to wait for again
+	watchers sync.WaitGroup
+
+	mu       sync.Mutex
+	status   Status
+	want     Want
+	clock    stopwatch
+	port     int
+	outputs  [2]*os.File
+	children map[int]func(syscall.WaitStatus) // what to do when each exits
+	tasks    map[string]*task
+	taskNum  int
+	reaped   time.Duration // CPU time of the children that have exited
+	sent     [65]bool      // the signals that the whole job has been sent
+	warned   bool
+	killAt   time.Time // set once the job is ending
+	exit     *syscall.WaitStatus
+}
+
+// Serve is the program kerf-shepherd. It must be called on the main thread, locked.
+func Serve(args []string) error {
+	if len(args) > 1 && args[1] == limitStage {
+		return execLimited(args[2:])
+	}
+	s := &shepherd{
+		started: make(chan struct{}), ended: make(chan struct{}),
+		wake: make(chan struct{}, 1), forked: make(chan struct{}, 1),
+		children: map[int]func(syscall.WaitStatus){}, tasks: map[string]*task{},
+	}
+	if err := s.readPlan(); err != nil {
+		return fmt.Errorf("no plan on standard input; only a MOM starts this program: %w", err)
+	}
+	result, err := os.OpenFile(s.plan.Result, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	// Caught signals are reset for a child, and ignored ones are not. A daemon under nohup has some.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	unix.CloseOnExec(listenerFD)
+	s.want, s.status = s.plan.Want, Status{Version: Version, User: s.plan.User.Name}
+	go s.accept()
+	s.run()
+	err = send(result, s.status)
+	close(s.ended)
+	s.mu.Lock() // for good: no further watcher is added
+	s.watchers.Wait()
+	return err
+}
+
+func (s *shepherd) readPlan() error {
+	size, err := os.Stdin.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	data := make([]byte, size)
+	if _, err := os.Stdin.ReadAt(data, 0); err != nil {
+		return err
+	}
+	if err := wire.Decode(data, &s.plan); err != nil {
+		return err
+	}
+	if s.plan.Version != Version {
+		return fmt.Errorf("it has version %d and not %d; restart the MOM", s.plan.Version, Version)
+	}
+	if size > 256<<10 {
+		time.AfterFunc(time.Second, debug.FreeOSMemory)
+	}
+	return unix.Dup3(2, 0, 0) // frees the plan; the runtime has opened /dev/null there
+}
+
+// run takes the job from its start to its final status.
+func (s *shepherd) run() {
+	go s.reap()
+	if err := s.begin(); err != nil {
+		s.mu.Lock()
+		s.status.Outcome, s.status.Comment, s.killAt = NotStarted, err.Error(), time.Now()
+		s.mu.Unlock()
+		s.tidy(false)
+		close(s.started)
+		return
+	}
+	close(s.started)
+	s.supervise()
+	s.mu.Lock()
+	s.conclude()
+	s.mu.Unlock()
+	s.tidy(s.status.Outcome == Exited && s.status.Code == 0)
+	s.deliver()
+}
+
+func (s *shepherd) accept() {
+	listener, _ := os.NewFile(listenerFD, "listener").SyscallConn()
+	_ = unix.SetNonblock(listenerFD, true)
+	for {
+		_ = listener.Read(func(uintptr) bool {
+			fd, _, err := unix.Accept4(listenerFD, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+			if err == nil {
+				go s.serve(fd)
+			} else if !errors.Is(err, unix.EAGAIN) {
+				time.Sleep(10 * time.Millisecond) // out of descriptors
+			}
+			return !errors.Is(err, unix.EAGAIN)
+		})
+	}
+}
+
+func (s *shepherd) serve(fd int) {
+	conn := os.NewFile(uintptr(fd), "call")
+	defer conn.Close()
+	var request Request
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || int(peer.Uid) != os.Getuid() || receive(conn, &request) != nil {
+		return
+	}
+	if request.Watch {
+		s.watch(conn)
+		return
+	}
+	<-s.started
+	reply, err := s.answer(request)
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	_ = send(conn, reply)
+}
+
+func (s *shepherd) watch(conn *os.File) {
+	s.mu.Lock()
+	s.watchers.Add(1)
+	s.mu.Unlock()
+	defer s.watchers.Done()
+	<-s.started
+	select {
+	case <-s.ended:
+	default:
+		s.mu.Lock()
+		status := s.status
+		s.mu.Unlock()
+		if status.Outcome != NotStarted {
+			status.Outcome = Unfinished
+			_ = send(conn, Reply{Status: status})
+		}
+		<-s.ended
+	}
+	_ = send(conn, Reply{Status: s.status})
+}
+
+func (s *shepherd) answer(request Request) (Reply, error) {
+	if request.Task != nil {
+		answer, err := s.serveTask(request.Task)
+		if err != nil {
+			answer.Error = err.Error()
+		}
+		return Reply{Task: answer}, nil
+	}
+	if request.Message != nil {
+		return Reply{}, s.tell(*request.Message)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var err error
+	switch {
+	case request.Want != nil:
+		err = s.heed(*request.Want)
+	case request.Signal != 0:
+		s.signalAll(syscall.Signal(request.Signal))
+	case request.Admit != 0:
+		err = s.admit(request.Admit)
+	}
+	status := s.measured()
+	status.Open, status.Outcome = s.open() == nil, Unfinished
+	return Reply{Status: status}, err
+}
+
+// open says why the job takes no new process, if it does not.
+func (s *shepherd) open() error {
+	switch {
+	case s.want.Paused:
+		return errors.New("the job is suspended")
+	case !s.killAt.IsZero():
+		return errors.New("the job is ending")
+	}
+	return nil
+}
+
+func nudge(waiter chan struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,233 @@
+package shepherd
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/cgroup"
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
+
+const (
+	watchEvery   = 250 * time.Millisecond // limits that the kernel does not enforce
+	endingEvery  = 20 * time.Millisecond  // processes that are not our children give no sign when they exit
+	forever      = 1000 * time.Hour
+	stuckAfter   = time.Minute
+	killedPrefix = "=>> PBS: job killed: "
+)
+
+// stopwatch counts a job's own time, which leaves out suspensions.
+type stopwatch struct {
+	counted time.Duration
+	since   time.Time // zero while it is stopped
+}
+
+func (w *stopwatch) elapsed() time.Duration {
+	if w.since.IsZero() {
+		return w.counted
+	}
+	return w.counted + time.Since(w.since)
+}
+
+func (w *stopwatch) run(running bool) {
+	w.counted, w.since = w.elapsed(), time.Time{}
+	if running {
+		w.since = time.Now()
+	}
+}
+
+// supervise returns once the job is ending and has no process left.
+func (s *shepherd) supervise() {
+	for {
+		s.mu.Lock()
+		pause, over := s.step()
+		s.mu.Unlock()
+		if over {
+			return
+		}
+		select {
+		case <-s.wake:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// step does what is due, and says when to come back.
+func (s *shepherd) step() (pause time.Duration, over bool) {
+	if s.killAt.IsZero() && s.exit == nil {
+		if pause = s.enforce(); s.killAt.IsZero() {
+			return pause, false
+		}
+	}
+	if len(s.children) == 0 && len(s.processes()) == 0 {
+		s.killAt = time.Now()
+		return 0, true
+	}
+	s.stop(unix.SIGTERM, forever)
+	late := time.Since(s.killAt)
+	if late >= 0 {
+		s.killAll()
+	}
+	if late > stuckAfter {
+		s.status.Comment = "its processes do not die of SIGKILL; a driver or file system may be hung"
+		return time.Second, false
+	}
+	return endingEvery, false
+}
+
+// enforce ends a job that is over a limit.
+func (s *shepherd) enforce() (pause time.Duration) {
+	pause = forever
+	if limit := s.want.Walltime; limit > 0 && !s.want.Paused {
+		left := limit - s.clock.elapsed()
+		if warn := s.plan.Warn; warn.Signal != 0 && !s.warned {
+			// A job that is shorter than its warning still needs a moment to set its trap.
+			pause = max(left-warn.Before, time.Second-s.clock.elapsed())
+			if s.warned = pause <= 0; s.warned {
+				s.signalAll(syscall.Signal(warn.Signal))
+			}
+		}
+		// The first host keeps the time. The others began a little earlier, and the server stops them.
+		if s.plan.Main != nil {
+			if pause = min(pause, left); left <= 0 {
+				s.overLimit(OverTime, fmt.Sprintf("walltime %d exceeded limit %d", seconds(limit-left), seconds(limit)), s.plan.KillDelay)
+			}
+		}
+	}
+	limits := s.plan.Limits
+	watchMemory := limits.Memory > 0 && !s.plan.Group.Has(cgroup.Memory)
+	if limits.CPUTime == 0 && !watchMemory {
+		return pause
+	}
+	if used := s.measured(); limits.CPUTime > 0 && used.CPUTime > limits.CPUTime {
+		s.overLimit(OverCPUTime, fmt.Sprintf("cput %d exceeded limit %d", seconds(used.CPUTime), seconds(limits.CPUTime)), s.plan.KillDelay)
+	} else if watchMemory && used.Memory > limits.Memory {
+		s.overLimit(OverMemory, s.memoryComplaint(), 0)
+	}
+	return min(pause, watchEvery)
+}
+
+func seconds(d time.Duration) int64 { return int64(d / time.Second) }
+
+func (s *shepherd) memoryComplaint() string {
+	if s.plan.Limits.Memory == 0 {
+		return "the host ran out of memory"
+	}
+	limit := selectspec.Size{Bytes: s.plan.Limits.Memory, Unit: 1 << 10}
+	if limit.Bytes%(1<<20) == 0 {
+		limit.Unit = 1 << 20
+	}
+	return fmt.Sprintf("mem exceeded limit %s; ask for more memory with mem= in select", limit)
+}
+
+func (s *shepherd) overLimit(outcome Outcome, complaint string, grace time.Duration) {
+	s.status.Outcome, s.status.Comment = outcome, complaint
+	s.stop(unix.SIGTERM, grace)
+}
+
+// stop begins to end the job, or brings its end forward. A grace of forever asks for no particular one.
+func (s *shepherd) stop(first syscall.Signal, grace time.Duration) {
+	if !s.killAt.IsZero() {
+		if grace < time.Until(s.killAt) {
+			s.killAt = time.Now().Add(grace)
+		}
+		return
+	}
+	if grace == forever {
+		grace = s.plan.KillDelay
+	}
+	s.killAt = time.Now().Add(grace)
+	if grace > 0 {
+		s.signalAll(first)
+		s.hangUpTerminals()
+	}
+	if s.want.Paused {
+		_ = s.freeze(false)
+	}
+}
+
+func (s *shepherd) heed(want Want) error {
+	if want.Revision < s.want.Revision {
+		return nil
+	}
+	defer nudge(s.wake)
+	if want.Stop != nil {
+		s.stop(syscall.Signal(want.Stop.Signal), want.Stop.Grace)
+	} else if s.killAt.IsZero() {
+		if !slices.Equal(want.CPUs, s.want.CPUs) {
+			if err := s.moveTo(want.CPUs); err != nil {
+				return err
+			}
+		}
+		if want.Paused != s.want.Paused {
+			if err := s.freeze(want.Paused); err != nil {
+				return err
+			}
+			s.clock.run(!want.Paused)
+		}
+	}
+	s.warned = s.warned && want.Walltime <= s.want.Walltime
+	s.want, s.status.Revision = want, want.Revision
+	return nil
+}
+
+// conclude settles the status of a job that has no process left.
+func (s *shepherd) conclude() {
+	s.clock.run(false)
+	s.status = s.measured()
+	if s.exit != nil {
+		s.status.Code = s.exit.ExitStatus()
+	}
+	switch {
+	case s.status.Outcome != Unfinished:
+	case s.memoryKills() > 0:
+		s.status.Outcome = OverMemory
+	case s.exit == nil || !s.exit.Signaled():
+		s.status.Outcome = Exited
+	case len(s.plan.Main.Script) > 0 && !s.sent[s.exit.Signal()]:
+		// PBS keeps the login shell above a script, and so gives a shell's status when only the script dies.
+		s.status.Outcome, s.status.Code = Exited, shellStatus(*s.exit)
+	default:
+		s.status.Outcome, s.status.Code = Signalled, int(s.exit.Signal())
+	}
+}
+
+func shellStatus(exit syscall.WaitStatus) int {
+	if exit.Signaled() {
+		return 128 + int(exit.Signal())
+	}
+	return exit.ExitStatus()
+}
+
+func (s *shepherd) memoryKills() int64 {
+	if !s.plan.Group.Has(cgroup.Memory) {
+		return 0
+	}
+	return s.plan.Group.MemoryKills()
+}
+
+// measured returns the status with the present use.
+func (s *shepherd) measured() Status {
+	status, group := &s.status, s.plan.Group
+	if !group.Has(cgroup.CPUTime) || !group.Has(cgroup.Memory) {
+		cpuTime, memory := inspect(s.processes(), s.plan.Limits.Memory)
+		status.CPUTime = max(status.CPUTime, s.reaped+cpuTime)
+		status.Memory = max(status.Memory, memory)
+	}
+	if group.Has(cgroup.CPUTime) {
+		status.CPUTime = group.CPUTime()
+	}
+	if group.Has(cgroup.Memory) {
+		memory, withSwap := group.PeakMemory()
+		status.Memory, status.WithSwap = max(status.Memory, memory), max(status.WithSwap, withSwap)
+	}
+	status.Walltime, status.WithSwap = s.clock.elapsed(), max(status.WithSwap, status.Memory)
+	if status.Outcome == Unfinished && s.memoryKills() > 0 {
+		status.Comment = s.memoryComplaint()
+	}
+	return *status
+}

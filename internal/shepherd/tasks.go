@@ -1,0 +1,197 @@
+package shepherd
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/stream"
+)
+
+const (
+	maxTasks = 16384
+	// A terminal or finished task that nobody has asked about for this long has lost its caller.
+	abandonedAfter = 10 * time.Minute
+)
+
+func (s *shepherd) serveTask(call *stream.Call) (stream.Answer, error) {
+	switch {
+	case call.Describe:
+		return stream.Answer{Port: s.port, Terminal: s.plan.Main != nil && s.plan.Main.Terminal != nil}, nil
+	case call.Adopt != 0:
+		return stream.Answer{}, s.adopt(call.Adopt)
+	case call.Start != nil:
+		_, err := s.startTask(call.Task, call.Start, nil)
+		return stream.Answer{}, err
+	}
+	s.mu.Lock()
+	t := s.tasks[call.Task]
+	// A caller passes on the SIGTERM of an ending job, which its task has had already.
+	if repeated := call.Signal == int(unix.SIGTERM) && !s.killAt.IsZero(); t != nil && call.Signal != 0 && !repeated {
+		s.signalTask(t, syscall.Signal(call.Signal))
+	}
+	s.mu.Unlock()
+	switch {
+	case t == nil:
+		return stream.Answer{}, errors.New("the job has no such task; it may have been restarted")
+	case call.Read != nil:
+		return stream.Answer{Pieces: t.output.read(call.Read.Next)}, nil
+	case call.Write != nil:
+		return t.write(call.Write), nil
+	case call.Resize != nil:
+		t.resize(*call.Resize)
+	}
+	return stream.Answer{}, nil
+}
+
+func (s *shepherd) signalTask(t *task, signal syscall.Signal) {
+	if s.children[t.pid] != nil {
+		_ = unix.Kill(-t.pid, signal)
+	}
+}
+
+// hangUpTerminals ends interactive shells, which ignore SIGTERM.
+func (s *shepherd) hangUpTerminals() {
+	for _, t := range s.tasks {
+		if t.shell {
+			s.signalTask(t, unix.SIGHUP)
+		}
+	}
+}
+
+// startTask does nothing if the task has been started. The main task is ended by deliver, after the job's last words.
+func (s *shepherd) startTask(id string, start *stream.Start, mainExited func(syscall.WaitStatus)) (int, error) {
+	c, err := s.resolve(start)
+	if err != nil {
+		return 0, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tasks[id] != nil {
+		return 0, nil
+	}
+	if err := s.open(); err != nil {
+		return 0, err
+	}
+	if len(s.children) >= maxTasks {
+		return 0, fmt.Errorf("a job has at most %d tasks at once on a host", maxTasks)
+	}
+	t, err := newTask(start.Terminal, s.plan.User, &c)
+	if err != nil {
+		return 0, err
+	}
+	defer closeAll(c.stdio[:])
+	c.env, t.shell = s.environment(start), len(start.Command) == 0 && c.terminal
+	kills := s.memoryKills()
+	t.pid, err = s.spawn(c, func(exit syscall.WaitStatus) {
+		if mainExited != nil {
+			mainExited(exit)
+		} else {
+			go s.endTask(id, t, shellStatus(exit), s.memoryKills() > kills)
+		}
+	})
+	if err != nil {
+		closeAll(append(t.sources, t.input))
+		return 0, err
+	}
+	s.tasks[id] = t
+	t.pump()
+	if t.terminal && mainExited == nil {
+		go s.hangUpWhenAbandoned(t)
+	}
+	return t.pid, nil
+}
+
+// resolve finds a task's program and folder.
+func (s *shepherd) resolve(start *stream.Start) (c command, err error) {
+	c = command{path: s.plan.Shell, args: start.Command, dir: s.status.Dir, terminal: start.Terminal != nil}
+	if start.Login || len(c.args) == 0 {
+		c.args, err = s.loginArgs(start.Command, c.terminal)
+	}
+	if err != nil {
+		return c, err
+	}
+	err = s.asUser(func() (err error) {
+		if _, err := os.Stat(start.Dir + "/."); err == nil && strings.HasPrefix(start.Dir, "/") {
+			c.dir = start.Dir
+		}
+		if !start.Login && len(start.Command) > 0 {
+			c.path, err = lookPath(start.Command[0], c.dir, merge(s.plan.Env, start.Env))
+		}
+		return err
+	})
+	return c, err
+}
+
+func (s *shepherd) endTask(id string, t *task, status int, lackedMemory bool) {
+	if t.terminal {
+		t.hurry() // like ssh, it waits for what still writes to a pipe, but not to a terminal
+	}
+	t.pumps.Wait()
+	if lackedMemory {
+		t.say(killedPrefix+s.memoryComplaint(), true)
+	}
+	t.finish(status)
+	time.AfterFunc(abandonedAfter, func() {
+		t.output.awaitDelivery(abandonedAfter)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.tasks, id)
+	})
+}
+
+func (s *shepherd) hangUpWhenAbandoned(t *task) {
+	t.output.awaitDelivery(abandonedAfter)
+	t.output.discard()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.signalTask(t, unix.SIGHUP)
+}
+
+// deliver keeps the run alive until its callers have its last output, or have stopped asking.
+func (s *shepherd) deliver() {
+	s.mu.Lock()
+	tasks := maps.Clone(s.tasks)
+	s.mu.Unlock()
+	for _, t := range tasks {
+		t.hurry()
+	}
+	if main := tasks[stream.Main]; main != nil {
+		go func() {
+			main.pumps.Wait()
+			main.finish(s.mainStatus())
+		}()
+	}
+	over := time.Now()
+	for id, t := range tasks {
+		for !t.output.awaitDeliverySince(over, time.Second/2) && id == stream.Main && s.callerMayCome(over) {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+}
+
+// callerMayCome reports whether qsub may still ask for the job's output. It may not have heard yet that the job began.
+func (s *shepherd) callerMayCome(over time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.want.Stop == nil && time.Since(over) < abandonedAfter
+}
+
+func (s *shepherd) mainStatus() int {
+	if status := shellStatus(*s.exit); status != 0 || s.status.Outcome == Exited {
+		return status
+	}
+	return 1 // it was over a limit
+}
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}

@@ -1,0 +1,72 @@
+// Package stream is what a user's command says to a shepherd about a task.
+//
+// The messages pass through two daemons and the server, any of which may restart. So every
+// call may be repeated: input has offsets, output has numbers, and a task has an id of its caller's choice.
+package stream
+
+import "time"
+
+// Patience is the longest that a shepherd keeps a call waiting. It is less than api.LongPoll.
+const Patience = 4 * time.Second
+
+// Main is the task of an interactive job's own shell or command.
+const Main = "main"
+
+// Call has one field after Task set.
+type Call struct {
+	Task     string `cbor:"1,keyasint,omitempty"`
+	Start    *Start `cbor:"2,keyasint,omitempty"`
+	Read     *Read  `cbor:"3,keyasint,omitempty"`
+	Write    *Write `cbor:"4,keyasint,omitempty"`
+	Resize   *Size  `cbor:"5,keyasint,omitempty"`
+	Signal   int    `cbor:"6,keyasint,omitempty"`
+	Describe bool   `cbor:"7,keyasint,omitempty"`
+	Adopt    int    `cbor:"8,keyasint,omitempty"` // a process of the job's owner, to move into the job
+}
+
+// Start begins a task, unless one of that id has begun.
+type Start struct {
+	Command  []string `cbor:"1,keyasint,omitempty"` // none for a shell
+	Login    bool     `cbor:"2,keyasint,omitempty"` // run it as the job's script is run: through the login shell
+	Inherit  bool     `cbor:"3,keyasint,omitempty"` // Env replaces the job's environment; otherwise it adds to it
+	Env      []string `cbor:"4,keyasint,omitempty"` // the host's own variables win over these
+	Dir      string   `cbor:"5,keyasint,omitempty"` // where the job started, if this is "" or not on the host
+	Terminal *Size    `cbor:"6,keyasint,omitempty"`
+	Node     int      `cbor:"7,keyasint,omitempty"` // PBS_NODENUM, plus one; 0 for the host's first line in the node file
+}
+
+// Size is the size of a terminal.
+type Size struct {
+	Rows uint16 `cbor:"1,keyasint,omitempty"`
+	Cols uint16 `cbor:"2,keyasint,omitempty"`
+}
+
+// Read asks for the pieces from number Next on, and lets the shepherd drop those before.
+type Read struct {
+	Next int64 `cbor:"1,keyasint,omitempty"`
+}
+
+// Write is input. What lies before the offset that the task has reached is skipped.
+type Write struct {
+	Offset int64  `cbor:"1,keyasint,omitempty"`
+	Data   []byte `cbor:"2,keyasint,omitempty"`
+	EOF    bool   `cbor:"3,keyasint,omitempty"` // the input ends after Data
+}
+
+// Piece is output, or as the last piece the exit status.
+type Piece struct {
+	Data   []byte `cbor:"1,keyasint,omitempty"`
+	Stderr bool   `cbor:"2,keyasint,omitempty"`
+	Exited bool   `cbor:"3,keyasint,omitempty"`
+	Status int    `cbor:"4,keyasint,omitempty"` // as a shell gives it
+}
+
+// Answer is the reply to a Call.
+type Answer struct {
+	Error    string  `cbor:"1,keyasint,omitempty"`
+	Pieces   []Piece `cbor:"2,keyasint,omitempty"` // of a Read
+	Offset   int64   `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
+	Closed   bool    `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
+	Port     int     `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
+	Terminal bool    `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
+}

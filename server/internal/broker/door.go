@@ -1,0 +1,169 @@
+package broker
+
+import (
+	"crypto/subtle"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/pki"
+	"github.com/kerf-hpc/kerf/server/internal/members"
+)
+
+// A stranger names itself at random, so that nobody else can listen for its answer.
+// The name begins with a character that no member's does.
+var strangerName = regexp.MustCompile(`^_[A-Z2-7]{26}$`)
+
+const (
+	strangerStay = time.Minute
+	// visitsPerHost bounds one host's connections. It has more than one only while old ones time out.
+	visitsPerHost = 4
+)
+
+// door admits connections, and remembers them so that a revoked host can be put out.
+type door struct {
+	secret  string // of in-process connections
+	running *atomic.Pointer[server.Server]
+
+	mu      sync.Mutex
+	members members.Registry
+	visits  map[string][]visit
+}
+
+type visit struct {
+	client uint64
+	key    string
+}
+
+// Check implements server.Authentication.
+func (d *door) Check(c server.ClientAuthentication) bool {
+	ns := d.running.Load()
+	if ns == nil || c.Kind() != server.CLIENT {
+		return false
+	}
+	account, user := Hosts, &server.User{}
+	switch given, state := c.GetOpts(), c.GetTLSConnectionState(); {
+	case state == nil:
+		if subtle.ConstantTimeCompare([]byte(given.Password), []byte(d.secret)) != 1 {
+			return false
+		}
+		account = Account(given.Username)
+	case len(state.PeerCertificates) == 0:
+		if !strangerName.MatchString(given.Username) {
+			return false
+		}
+		user.Permissions = permit([]string{bus.Join.For(given.Username)}, []string{beneath(bus.Inbox, given.Username)})
+		user.ConnectionDeadline = time.Now().Add(strangerStay)
+	default:
+		certificate := state.PeerCertificates[0]
+		host, ok := d.admit(certificate, c.GetID())
+		if !ok {
+			return false
+		}
+		user.Username, user.Permissions, user.ConnectionDeadline = host.Name, rights(host), certificate.NotAfter
+	}
+	var err error
+	if user.Account, err = ns.LookupAccount(string(account)); err != nil {
+		return false
+	}
+	c.RegisterUser(user)
+	return true
+}
+
+func rights(host members.Host) *server.Permissions {
+	name := host.Name
+	publish := []string{bus.Ask.For(name), bus.Roster.For(name), bus.Ping.For(name)}
+	subscribe := []string{beneath(bus.Inbox, name), bus.Leader, bus.Servers}
+	if host.Role == members.Mom {
+		publish = append(publish, bus.Report.For(name), beneath(bus.Answer, name))
+		subscribe = append(subscribe, bus.Command.For(name), bus.Call.For(name))
+	}
+	return permit(publish, subscribe)
+}
+
+func permit(publish, subscribe []string) *server.Permissions {
+	return &server.Permissions{
+		Publish:   &server.SubjectPermission{Allow: publish},
+		Subscribe: &server.SubjectPermission{Allow: subscribe},
+	}
+}
+
+func beneath(family bus.Subject, host string) string { return family.For(host) + ".>" }
+
+func (d *door) admit(certificate *x509.Certificate, client uint64) (members.Host, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	host := d.members.Hosts[certificate.Subject.CommonName]
+	if host.Key != pki.KeyOf(certificate) {
+		return host, false
+	}
+	if d.visits == nil {
+		d.visits = map[string][]visit{}
+	}
+	visits := append(d.visits[host.Name], visit{client, host.Key})
+	if len(visits) > visitsPerHost {
+		d.putOut(visits[0])
+		visits = visits[1:]
+	}
+	d.visits[host.Name] = visits
+	return host, true
+}
+
+func (d *door) putOut(v visit) {
+	if ns := d.running.Load(); ns != nil {
+		go ns.DisconnectClientByID(v.client) //nolint:errcheck // fails only if the client has gone already
+	}
+}
+
+// forgetAll is for a stopped server: the next one numbers its clients afresh.
+func (d *door) forgetAll() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.visits = nil
+}
+
+// Admit sets who may connect, and disconnects everyone else. It does not block.
+func (b *Broker) Admit(registry members.Registry) {
+	d := &b.door
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.members = registry
+	for name, visits := range d.visits {
+		d.visits[name] = slices.DeleteFunc(visits, func(v visit) bool {
+			revoked := v.key != registry.Hosts[name].Key
+			if revoked {
+				d.putOut(v)
+			}
+			return revoked
+		})
+	}
+}
+
+func (d *door) hostTLS(n *Network) *tls.Config { return pki.FromHosts(n.Authority, n.Own) }
+
+// peerTLS serves both ends of a route. It takes any server that is not known to be retired,
+// since one that has been away must be able to learn of new ones.
+func (d *door) peerTLS(n *Network) *tls.Config {
+	config := pki.ToServer(n.Authority, n.Own)
+	isServer := config.VerifyConnection
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if err := isServer(state); err != nil {
+			return err
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if slices.Contains(d.members.Retired, pki.KeyOf(state.PeerCertificates[0])) {
+			return errors.New("the server has been revoked")
+		}
+		return nil
+	}
+	return config
+}

@@ -1,0 +1,131 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/kerf-hpc/kerf/internal/durable"
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+// Backup writes everything that this server has applied, while it goes on serving.
+func (j *Journal) Backup(ctx context.Context, w io.Writer) error {
+	if !j.loaded.Load() {
+		return errors.New("the server is loading its journal: try again in a moment")
+	}
+	snapshot, err := j.newestSnapshot()
+	if err != nil {
+		return err
+	}
+	h, state := header{Whole: true}, section(func(io.Writer) error { return nil })
+	if snapshot != nil {
+		defer snapshot.close()
+		h.Sequence, h.Epoch = snapshot.Sequence, snapshot.Epoch
+		state = func(w io.Writer) error {
+			return snapshot.frames(func(frame []byte) error { return wire.WriteFrame(w, frame) })
+		}
+	}
+	// The records come last, so that they reach as far as the export does.
+	records := func(w io.Writer) error {
+		for want, last := h.Sequence+1, j.applied.Load(); want <= last; want++ {
+			sequence, data, err := j.stream.next(ctx, want)
+			if err == nil && sequence != want {
+				err = errors.New("the journal was trimmed during the copy: try again")
+			}
+			if err == nil {
+				err = wire.WriteFrame(w, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return writeArchive(w, h, bulk(j.machine.Export), state, records)
+}
+
+// loadIncoming turns a backup, or a peer's copy, into this server's own files. It may be cut off and repeated.
+func (j *Journal) loadIncoming() error {
+	path := folder(j.Dir).incoming()
+	copied, err := openArchive(path)
+	if err != nil {
+		return err
+	}
+	defer copied.close()
+	if err := copied.bulk(j.machine.Import); err != nil {
+		return err
+	}
+	if err := copied.bulk(func(state io.Reader) error { return j.restore(copied.header, state) }); err != nil {
+		return err
+	}
+	if err := copied.frames(j.apply); err != nil {
+		return err
+	}
+	if err := j.snapshotNow(); err != nil {
+		return err
+	}
+	return os.Remove(path)
+}
+
+// CheckBackup returns an error unless a file is a whole backup.
+func CheckBackup(path string) error {
+	backup, err := openArchive(path)
+	if err != nil {
+		return err
+	}
+	defer backup.close()
+	if !backup.Whole {
+		return fmt.Errorf(`%s is a snapshot, which lacks scripts and history: give a file from "kerf backup"`, path)
+	}
+	return nil
+}
+
+// Restore puts a backup in an empty folder. The journal that is next opened there begins with it, on one server.
+func Restore(dir, backup string) error {
+	file, err := os.Open(backup)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return durable.Write(folder(dir).incoming(), func(w io.Writer) error {
+		_, err := io.Copy(w, file)
+		return err
+	})
+}
+
+// Salvage lets the journal in a folder drop everything from its first missing record on, when it is next opened.
+// Of a replicated journal, whose log cannot be read without a majority, it keeps the newest snapshot.
+func Salvage(dir string) error {
+	f := folder(dir)
+	m, err := f.loadMode()
+	if errors.Is(err, durable.ErrNewer) {
+		return err
+	}
+	if err != nil {
+		m.Generation = f.newestGeneration()
+	}
+	if m.Cluster.Replicated() {
+		m = mode{Generation: m.Generation + 1}
+	}
+	m.Salvage = true
+	return f.saveMode(m)
+}
+
+func (f folder) newestGeneration() int {
+	stores, _ := os.ReadDir(filepath.Dir(f.store(1)))
+	generations := []int{1}
+	for _, store := range stores {
+		generation, _ := strconv.Atoi(store.Name())
+		generations = append(generations, generation)
+	}
+	return slices.Max(generations)
+}

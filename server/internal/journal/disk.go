@@ -1,0 +1,70 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	largestBallast = 32 << 20
+	leastToWrite   = 256 << 10
+)
+
+// disk keeps a ballast file, and gives it up when space runs short. New jobs are then
+// refused, while the freed space lets running ones end and queued ones be deleted.
+type disk struct {
+	dir     string
+	mu      sync.Mutex
+	ballast bool
+}
+
+func (d *disk) space() (free, ballast int64) {
+	var stat unix.Statfs_t
+	if unix.Statfs(d.dir, &stat) != nil || stat.Blocks == 0 {
+		return 1 << 62, 0 // the next write will tell
+	}
+	return int64(stat.Bavail) * stat.Bsize, min(largestBallast, int64(stat.Blocks)*stat.Bsize/16)
+}
+
+// room returns an error unless there is space for the ballast, as much again, and a snapshot of that size.
+func (d *disk) room(snapshot int64) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	free, ballast := d.space()
+	need := ballast + snapshot
+	if !d.ballast {
+		need += ballast + leastToWrite
+	}
+	path := folder(d.dir).path("ballast")
+	if free < need {
+		d.ballast = false
+		os.Remove(path)
+		return d.complain(free)
+	}
+	if !d.ballast {
+		d.ballast = true
+		if file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+			_ = unix.Fallocate(int(file.Fd()), 0, 0, ballast) // some file systems cannot, and go without
+			file.Close()
+		}
+	}
+	return nil
+}
+
+// full returns an error if not even one record could be written.
+func (d *disk) full() error {
+	if free, _ := d.space(); free < leastToWrite {
+		return d.complain(free)
+	}
+	return nil
+}
+
+func (d *disk) complain(free int64) error {
+	return fmt.Errorf("the server's disk is full (%d MiB free for %s): once a manager frees some space, Kerf goes on by itself", free>>20, d.dir)
+}
+
+func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

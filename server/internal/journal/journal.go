@@ -1,0 +1,231 @@
+// Package journal keeps a Machine's records in a JetStream stream, on one server or on three.
+//
+// Every server applies every record, and writes snapshots of its own. The one that leads the
+// stream appends an epoch record, which fences off earlier leaders, and only then lets its
+// machine act. Each append names the sequence that it must follow.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kerf-hpc/kerf/server/internal/broker"
+)
+
+// followEvery is how often a follower looks for new records, and for having been elected.
+const followEvery = 50 * time.Millisecond
+
+// Options configure a Journal.
+type Options struct {
+	Dir    string
+	Broker *broker.Broker
+	Log    *slog.Logger
+	// Join makes a new journal a replica of other servers', instead of the first of a cluster.
+	Join broker.Cluster
+	// OnFull, if set, is called when a full disk stops the journal, and its result when there is room again.
+	OnFull func(cause error) (relieved func())
+	// SnapshotBytes is the least growth of the log between snapshots. The default suits all but tests.
+	SnapshotBytes int64
+}
+
+// Journal drives one Machine.
+type Journal struct {
+	Options
+	machine   Machine
+	stream    stream
+	mark      mark
+	disk      disk
+	snapshots snapshots
+
+	applied, epoch  atomic.Uint64
+	loaded, leading atomic.Bool
+
+	mu     sync.Mutex
+	mode   mode
+	wish   broker.Cluster
+	wished chan struct{}
+}
+
+// Open starts the broker on the journal in a folder, or on a new one.
+func Open(options Options) (_ *Journal, err error) {
+	if options.SnapshotBytes == 0 {
+		options.SnapshotBytes = 2 << 20
+	}
+	j := &Journal{Options: options, wished: make(chan struct{}, 1)}
+	j.snapshots.dir, j.disk.dir = folder(j.Dir).snapshots(), j.Dir
+	if err := os.MkdirAll(j.snapshots.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if j.mode, err = folder(j.Dir).openMode(j.Join); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			j.Close()
+		}
+	}()
+	if err = j.mark.open(folder(j.Dir).mark()); err != nil {
+		return nil, err
+	}
+	if err = j.startBroker(); err != nil {
+		return nil, err
+	}
+	return j, j.stream.connect(j.Broker)
+}
+
+// Close stops the broker. Run must have returned.
+func (j *Journal) Close() {
+	j.stream.conn.Close()
+	j.Broker.Stop()
+	j.mark.file.Close()
+}
+
+func (j *Journal) startBroker() error {
+	mode := j.currentMode()
+	return j.Broker.Start(folder(j.Dir).store(mode.Generation), mode.Cluster)
+}
+
+func (j *Journal) currentMode() mode {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.mode
+}
+
+func (j *Journal) changeMode(change func(*mode)) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	next := j.mode
+	change(&next)
+	if err := folder(j.Dir).saveMode(next); err != nil {
+		return err
+	}
+	j.mode = next
+	return nil
+}
+
+// Replicated reports whether the journal is kept on several servers.
+func (j *Journal) Replicated() bool { return j.currentMode().Cluster.Replicated() }
+
+// SetCluster names the servers that share the journal. A journal that stood alone moves to all of them.
+// It does not block.
+func (j *Journal) SetCluster(cluster broker.Cluster) {
+	j.mu.Lock()
+	j.wish = cluster
+	j.mu.Unlock()
+	select {
+	case j.wished <- struct{}{}:
+	default:
+	}
+}
+
+// pendingCluster returns the cluster that SetCluster asked for, if it is not the present one.
+func (j *Journal) pendingCluster() (broker.Cluster, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.wish, j.wish.Replicated() && !j.wish.Equal(j.mode.Cluster)
+}
+
+// refusal is an error that trying again cannot cure.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Run follows or leads until ctx ends. It rides out lost peers and a full disk,
+// and returns an error only for a journal that must not be used.
+func (j *Journal) Run(ctx context.Context, machine Machine) error {
+	j.machine = machine
+	defer j.snapshots.wait()
+	stopServing, err := j.servePeers(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+	for {
+		err := j.term(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err == nil {
+			continue
+		}
+		if _, hopeless := errors.AsType[refusal](err); hopeless && !isFull(err) {
+			return err
+		}
+		j.Log.Warn("the journal failed; reloading it", "error", err)
+		if err := j.revive(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// term loads the machine, follows the log, and leads if it is elected. The machine is spent when it returns.
+func (j *Journal) term(ctx context.Context) error {
+	if err := j.load(); err != nil {
+		return err
+	}
+	defer j.loaded.Store(false)
+	var complaint string
+	for ; ctx.Err() == nil; pause(ctx, followEvery) {
+		elected, err := j.follow(ctx)
+		_, hopeless := errors.AsType[refusal](err)
+		switch {
+		case elected:
+			return j.lead(ctx)
+		case errors.Is(err, errFetched):
+			return nil
+		case err == nil:
+			complaint = ""
+		case hopeless || isFull(err) || !j.Replicated() || !j.Broker.Storing():
+			return err
+		case err.Error() != complaint && ctx.Err() == nil:
+			complaint = err.Error()
+			j.Log.Info("waiting for the other servers", "cause", err)
+		}
+	}
+	return nil
+}
+
+// revive waits for room on the disk, and restarts JetStream, which takes no more writes once one has failed.
+func (j *Journal) revive(ctx context.Context) error {
+	cramped := j.disk.room(0) != nil
+	if cause := j.disk.full(); cause != nil {
+		j.Log.Error("the server waits for room", "cause", cause)
+		if j.OnFull != nil && !j.Replicated() {
+			defer j.OnFull(cause)()
+		}
+		if j.Replicated() {
+			j.Broker.Stop() // so that hosts and the lead move to the other servers
+		}
+		for j.disk.full() != nil && ctx.Err() == nil {
+			pause(ctx, 10*followEvery)
+		}
+	}
+	if pause(ctx, 2*followEvery); ctx.Err() != nil || j.Replicated() && j.Broker.Storing() && !cramped {
+		return nil
+	}
+	return j.restart(ctx)
+}
+
+func (j *Journal) restart(ctx context.Context) error {
+	before := j.stream.conn.Stats().Reconnects
+	if err := j.startBroker(); err != nil {
+		return refusal{fmt.Errorf("cannot start the journal's store: %w", err)}
+	}
+	for ctx.Err() == nil && (j.stream.conn.Stats().Reconnects == before || !j.stream.conn.IsConnected()) {
+		pause(ctx, followEvery/10)
+	}
+	return nil
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,93 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var errDeposed = errors.New("another server leads now")
+
+// lead lets the machine serve until the lead is lost.
+func (j *Journal) lead(parent context.Context) error {
+	ctx, stop := context.WithCancel(parent)
+	defer stop()
+	// Appends outlive ctx, so that a stopping machine can finish what it has begun.
+	writes, depose := context.WithCancel(context.WithoutCancel(parent))
+	defer depose()
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		if j.watch(ctx) {
+			depose()
+		}
+		stop()
+	}()
+	j.Log.Info("leading", "epoch", j.epoch.Load(), "sequence", j.applied.Load())
+	j.leading.Store(true)
+	err := j.machine.Lead(ctx, j.epoch.Load(), leader{j, writes})
+	j.leading.Store(false)
+	asked := ctx.Err() != nil
+	stop()
+	<-watched
+	if asked && (err == nil || errors.Is(err, context.Canceled)) {
+		return nil
+	}
+	return err
+}
+
+// watch returns when the machine must stop leading, and says whether it was deposed.
+func (j *Journal) watch(ctx context.Context) (deposed bool) {
+	var elections <-chan time.Time
+	if j.Replicated() {
+		elections = time.Tick(followEvery)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-elections:
+			if !j.Broker.Leads(streamName) {
+				j.Log.Warn("stepping down", "cause", errDeposed)
+				return true
+			}
+		case <-j.wished:
+			if _, pending := j.pendingCluster(); !pending {
+				continue
+			}
+			if !j.Replicated() || j.regroup(ctx) != nil {
+				return false
+			}
+		}
+	}
+}
+
+// append writes the next record. After an error nobody knows whether it is in the log; a replay tells.
+func (j *Journal) append(ctx context.Context, r record) error {
+	patience := time.Minute // for a slow disk
+	if j.Replicated() {
+		patience = 5 * time.Second // for a majority; an election takes longer anyway
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := j.stream.append(ctx, j.applied.Load(), r.encode()); err != nil {
+		return err
+	}
+	j.advance(r)
+	j.mark.raise(j.applied.Load())
+	return nil
+}
+
+// leader is the Log of one epoch.
+type leader struct {
+	j   *Journal
+	ctx context.Context
+}
+
+func (l leader) Append(payload []byte) error {
+	return l.j.append(l.ctx, record{l.j.epoch.Load(), payload})
+}
+
+func (l leader) Settled() { l.j.snapshotIfDue() }
+
+func (l leader) Room() error { return l.j.disk.room(l.j.snapshots.size.Load()) }
