@@ -63,8 +63,7 @@ func RunAsTyped(app *cli.App, args []string) int {
 		fmt.Println("pbs_version =", version.PBS)
 		return 0
 	case "--help":
-		app.Setup()
-		return Report(app, cli.ShowAppHelp(cli.NewContext(app, nil, nil)))
+		return Report(app, Print(help(app)))
 	}
 	return Report(app, app.Run(append([]string{app.Name}, args...)))
 }
@@ -79,6 +78,12 @@ type usageError struct{ error }
 
 // Usagef returns a mistake in how a command was called. Such a command exits 2.
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// IsUsage reports whether an error is from Usagef.
+func IsUsage(err error) bool {
+	_, misused := errors.AsType[usageError](err)
+	return misused
+}
 
 // Exit returns an error that only sets the exit status, or nil for 0.
 func Exit(status int) error {
@@ -96,16 +101,15 @@ func Report(app *cli.App, err error) int {
 	if err.Error() != "" {
 		Warn(app.Name, err.Error())
 	}
-	if _, misused := errors.AsType[usageError](err); misused {
+	if IsUsage(err) {
 		fmt.Fprintf(os.Stderr, "usage: %s [options] %s\n       %[1]s --help\n", app.Name, app.ArgsUsage)
 		return 2
 	}
+	if exit, ok := errors.AsType[cli.ExitCoder](err); ok {
+		return exit.ExitCode()
+	}
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		return max(int(refusal.Code)&0xff, 1)
-	}
-	var exit cli.ExitCoder
-	if errors.As(err, &exit) {
-		return exit.ExitCode()
 	}
 	return 1
 }

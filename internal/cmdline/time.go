@@ -16,7 +16,20 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%+.40q is not a date and time; write [[[[CC]YY]MM]DD]hhmm[.SS], such as %s", text, now.Format("200601021504"))
+	return time.Time{}, badTime(text, now)
+}
+
+// ParseTimeAround is ParseTime for a time that may be past: what is left out is today's.
+func ParseTimeAround(text string, now time.Time) (time.Time, error) {
+	t, _, err := completeTime(text, now, 0)
+	if err != nil {
+		return t, badTime(text, now)
+	}
+	return t, nil
+}
+
+func badTime(text string, now time.Time) error {
+	return fmt.Errorf("%+.40q is not a date and time; write [[[[CC]YY]MM]DD]hhmm[.SS], such as %s", text, now.Format("200601021504"))
 }
 
 // completeTime fills what text leaves out from the n-th day, month or year after now.

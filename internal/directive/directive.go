@@ -5,6 +5,7 @@ package directive
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,7 +46,17 @@ var (
 // Parse reads a script. A statement with an error does not disturb those after it.
 func Parse(text string) []Statement {
 	var statements []Statement
+	var encoded strings.Builder
+	lastLine := 0
 	for next := range commands(string(typed.Clean([]byte(text)))) {
+		// As "print hook" writes it, base64 follows its import, up to a blank line.
+		if n := len(statements); n > 0 && statements[n-1].takesLines() && next.line == lastLine+1 && !strings.Contains(next.text, " ") {
+			encoded.WriteString(next.text)
+			lastLine++
+			continue
+		}
+		takeContent(statements, &encoded)
+		lastLine = next.line
 		statement := Statement{Line: next.line, Text: next.text}
 		if err := cmp.Or(next.err, typed.CheckUnquoted(next.text)); err != nil {
 			statement.Err = err
@@ -57,7 +68,21 @@ func Parse(text string) []Statement {
 		}
 		statements = append(statements, statement)
 	}
+	takeContent(statements, &encoded)
 	return statements
+}
+
+func (st *Statement) takesLines() bool {
+	return st.Err == nil && st.Directive.Verb == api.Import && st.Base64 && st.File == "-"
+}
+
+// takeContent gives the last statement the base64 that followed it, if any did.
+func takeContent(statements []Statement, encoded *strings.Builder) {
+	if encoded.Len() > 0 {
+		last := &statements[len(statements)-1]
+		last.Directive.Content, last.Err = base64.StdEncoding.DecodeString(encoded.String())
+		encoded.Reset()
+	}
 }
 
 func (st *Statement) read(s *scanner) (err error) {

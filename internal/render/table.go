@@ -1,6 +1,7 @@
 package render
 
 import (
+	"slices"
 	"time"
 	"unicode/utf8"
 )
@@ -27,6 +28,17 @@ func (columns Columns) Append(buf []byte, cells ...string) []byte {
 		}
 	}
 	return buf
+}
+
+// Widened returns columns in which none of the cells is cut.
+func (columns Columns) Widened(cells []string) Columns {
+	wide := slices.Clone(columns)
+	for i, cell := range cells {
+		if wide[i] < 0 {
+			wide[i] = min(wide[i], -utf8.RuneCountInString(Safe(cell)))
+		}
+	}
+	return wide
 }
 
 // Prefix returns at most the first n characters of text.

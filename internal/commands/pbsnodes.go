@@ -1,0 +1,167 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/client"
+	"github.com/kerf-hpc/kerf/internal/cmdline"
+	"github.com/kerf-hpc/kerf/internal/render"
+)
+
+func pbsnodes() *cli.App {
+	return &cli.App{
+		Name: "pbsnodes", Usage: "show hosts and vnodes, or take them out of service", ArgsUsage: "[HOST | VNODE]...",
+		Flags: append(cmdline.FormatFlags(),
+			cmdline.Switch("a", "all hosts (default, if none is named)"),
+			cmdline.Switch("v", "vnodes in place of hosts"),
+			cmdline.Switch("S", "a table with one line for each"),
+			cmdline.Switch("j", "the table of jobs and free resources"),
+			cmdline.Switch("L", "do not cut the table's cells"),
+			cmdline.Switch("l", "only those that are down or offline, with their comments"),
+			cmdline.Switch("o", "take them offline: their jobs go on, and no more start"),
+			&cli.BoolFlag{Name: "r", Aliases: []string{"c"}, Usage: "bring them back", DisableDefaultText: true},
+			cmdline.Value("C", "set their `comment`; empty removes it"),
+		),
+		Action: cmdline.OutageExits(1, connected(func(c *cli.Context, conn *client.Conn) error {
+			if c.Bool("o") || c.Bool("r") || c.IsSet("C") {
+				return changeNodes(c, conn)
+			}
+			return showNodes(c, conn)
+		})),
+	}
+}
+
+func changeNodes(c *cli.Context, conn *client.Conn) error {
+	var settings []attr.Setting
+	switch {
+	case c.NArg() == 0:
+		return cmdline.Usagef("name the hosts or vnodes to change")
+	case c.Bool("o") && c.Bool("r"):
+		return cmdline.Usagef("-o cannot go with -r")
+	case c.Bool("o"):
+		settings = []attr.Setting{{Name: "state", Op: attr.Add, Value: "offline"}}
+	case c.Bool("r"):
+		settings = []attr.Setting{{Name: "state", Op: attr.Remove, Value: "offline"}}
+	}
+	if comment := c.String("C"); comment != "" {
+		settings = append(settings, attr.Setting{Name: "comment", Value: comment})
+	} else if c.IsSet("C") {
+		settings = append(settings, attr.Setting{Name: "comment", Op: attr.Unset})
+	}
+	refusals, err := eachOf(c.Args().Slice(), func(name string) error { return setObject(conn, api.Node, name, settings...) })
+	return cmp.Or(err, nodeRefusals(refusals))
+}
+
+func nodeRefusals(refusals []*api.Error) error {
+	for _, refusal := range refusals {
+		fmt.Fprintf(os.Stderr, "Node: %s,  Error: %s\n", render.Safe(refusal.Subject), render.Safe(refusal.Text))
+	}
+	return cmdline.Exit(min(len(refusals), 1))
+}
+
+// nodeKind returns Vnode if a name is one, as acn01[0] is.
+func nodeKind(names []string) api.Object {
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "]") }) {
+		return api.Vnode
+	}
+	return api.Node
+}
+
+func showNodes(c *cli.Context, conn *client.Conn) error {
+	format, err := cmdline.Format(c)
+	if err != nil {
+		return err
+	}
+	query := api.ObjectQuery{Object: nodeKind(c.Args().Slice()), Names: c.Args().Slice()}
+	if c.Bool("v") {
+		query.Object = api.Vnode
+	}
+	all, err := cmdline.Records(conn, query)
+	if err != nil {
+		return err
+	}
+	if c.Bool("l") {
+		all.Records = slices.DeleteFunc(all.Records, usable)
+	}
+	var table *nodeTable
+	if c.Bool("j") {
+		if table, err = jobsTable(conn); err != nil {
+			return err
+		}
+	} else if c.Bool("S") {
+		table = hardwareTable()
+	}
+	switch asText := format == (render.Format{}); {
+	case table != nil && asText:
+		err = cmdline.Print(table.text(all.Records, c.Bool("L")))
+	case c.Bool("l") && asText:
+		err = cmdline.Print(unusableList(all.Records))
+	default:
+		err = printNodes(all, format, table)
+	}
+	return cmp.Or(err, nodeRefusals(all.Errors))
+}
+
+func usable(node attr.Record) bool {
+	state := node.Attrs.Get("state", "")
+	return !strings.Contains(state, "offline") && !strings.Contains(state, "down") && !strings.Contains(state, "unknown")
+}
+
+func unusableList(nodes []attr.Record) (buf []byte) {
+	for _, node := range nodes {
+		buf = fmt.Appendf(buf, "%-20s %s %s\n", node.Name, node.Attrs.Get("state", ""), render.Safe(node.Attrs.Get("comment", "")))
+	}
+	return buf
+}
+
+func printNodes(all api.ObjectPage, format render.Format, table *nodeTable) error {
+	for i := range all.Records {
+		if node := &all.Records[i]; table != nil {
+			node.Attrs = table.summary(node.Attrs)
+		} else if format.JSON {
+			node.Attrs = forJSON(node.Attrs)
+		}
+	}
+	listing := render.Listing{Format: format, Section: "nodes", Block: render.Block{Indent: "     ", Separator: ", "}}
+	if format.Delimiter != "" {
+		listing.Heading = "Name="
+	}
+	return cmdline.PrintRecords(listing, all.Server, all.Records)
+}
+
+// forJSON follows PBS, whose JSON has a node's times as numbers, and its jobs without their slots.
+func forJSON(attrs attr.List) (out attr.List) {
+	listed := false
+	for _, value := range attrs {
+		if value.Kind == attr.Time {
+			value.Kind = attr.Number
+		}
+		if value.Name != "jobs" {
+			out = append(out, value)
+		} else if !listed {
+			for _, id := range jobsOn(attrs) {
+				out.Add("jobs", "", attr.Item, id)
+			}
+			listed = true
+		}
+	}
+	return out
+}
+
+// jobsOn returns the full id of each job on a node, once.
+func jobsOn(attrs attr.List) (ids []string) {
+	for _, value := range attrs {
+		if id, _, _ := strings.Cut(value.Text, "/"); value.Name == "jobs" && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
