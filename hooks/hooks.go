@@ -90,6 +90,9 @@ type Output struct {
 	Set   map[string]Value `json:"set,omitempty"`
 	Unset []string         `json:"unset,omitempty"`
 	Argv  []string         `json:"argv,omitempty"`
+	// Stdout and Stderr are added to the job's output files, in ExecJobPrologue and ExecJobEpilogue.
+	Stdout string `json:"stdout,omitempty"`
+	Stderr string `json:"stderr,omitempty"`
 	// Offline takes vnodes or hosts out of service, each with a comment, and Online puts them back.
 	Offline map[string]string `json:"offline,omitempty"`
 	Online  []string          `json:"online,omitempty"`

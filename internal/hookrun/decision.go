@@ -13,6 +13,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/job"
 )
 
 // power is a set of things that a hook may change.
@@ -24,18 +25,20 @@ const (
 	setLaunch
 	setVnodes
 	deleteJob
+	postpone // set Hold_Types or Execution_Time, with a rejection
+	addOutput
 )
 
 // powers has every event, with what its hooks may change.
 var powers = map[hooks.Event]power{
 	hooks.QueueJob:         setAttributes | setVariables,
 	hooks.ModifyJob:        setAttributes,
-	hooks.RunJob:           0,
+	hooks.RunJob:           postpone,
 	hooks.Periodic:         setVnodes,
 	hooks.ExecJobBegin:     setVnodes | setVariables | deleteJob,
-	hooks.ExecJobPrologue:  setVnodes | setVariables | deleteJob,
+	hooks.ExecJobPrologue:  setVnodes | setVariables | deleteJob | addOutput,
 	hooks.ExecJobLaunch:    setVnodes | setLaunch | deleteJob,
-	hooks.ExecJobEpilogue:  setVnodes,
+	hooks.ExecJobEpilogue:  setVnodes | addOutput,
 	hooks.ExecJobEnd:       setVnodes,
 	hooks.ExecHostStartup:  setVnodes,
 	hooks.ExecHostPeriodic: setVnodes,
@@ -70,25 +73,50 @@ func (r *Request) allow(out *hooks.Output) error {
 			need = setVariables
 		case "env":
 			need = setLaunch
+		case "Hold_Types", "Execution_Time":
+			if out.Reject != nil {
+				need |= postpone
+			}
 		}
 		switch {
 		case may&need == 0:
 			return fmt.Errorf("set %+q, which cannot be changed in %s", setting.FullName(), r.Event)
-		case need != setAttributes && (setting.Key == "" || strings.ContainsAny(setting.Key, "=\x00")):
+		case need&setAttributes == 0 && (setting.Key == "" || strings.ContainsAny(setting.Key, "=\x00")):
 			return fmt.Errorf("set %+q, which names no variable", setting.FullName())
 		case strings.Contains(setting.Value, "\x00"):
 			return fmt.Errorf("set %+q to a value with a NUL byte", setting.FullName())
+		case need&setAttributes != 0:
+			if err := r.try(setting); err != nil {
+				return fmt.Errorf("set %+q wrongly: %w", setting.FullName(), err)
+			}
 		}
 	}
 	switch {
 	case out.Argv != nil && may&setLaunch == 0:
 		return fmt.Errorf("set argv, which cannot be changed in %s", r.Event)
+	case out.Stdout+out.Stderr != "" && may&addOutput == 0:
+		return errors.New("wrote to the job's output, which can be done in execjob_prologue and execjob_epilogue")
 	case out.Argv != nil && len(out.Argv) == 0:
 		return errors.New("set argv to nothing")
 	case out.Delete && (may&deleteJob == 0 || out.Reject == nil):
 		return errors.New("asked to delete the job, which takes a rejection in execjob_begin, execjob_prologue or execjob_launch")
 	}
 	return r.allowVnodes(slices.AppendSeq(slices.Clone(out.Online), maps.Keys(out.Offline)))
+}
+
+// try makes a setting on a blank job, so that a hook's mistake is not reported as the user's.
+// The server checks the job as a whole afterwards.
+func (r *Request) try(setting attr.Setting) error {
+	def, setting, err := job.Attributes.Resolve(setting)
+	switch {
+	case err != nil:
+		return fmt.Errorf("a job has no attribute %w", err)
+	case def.Set == nil:
+		return errors.New("it is read-only")
+	case setting.Op == attr.Unset:
+		return nil
+	}
+	return def.Set(&job.Job{Spec: &job.Spec{Server: r.Server, User: r.Requestor}}, setting, r.catalogue())
 }
 
 func (r *Request) allowVnodes(names []string) error {

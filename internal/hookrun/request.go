@@ -8,6 +8,7 @@ import (
 	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -141,7 +142,19 @@ func plainSelect(text string, parsed selectspec.Select) bool {
 	})
 }
 
-func canonical(name string) string { return name }
+func canonical(name string) string {
+	if def, err := job.Attributes.Find(name); err == nil {
+		return def.Name
+	}
+	return name
+}
+
+func (r *Request) catalogue() selectspec.Catalogue {
+	if r.Resources == nil {
+		return selectspec.Builtin()
+	}
+	return r.Resources
+}
 
 // vnodes returns the vnodes that an event is about.
 func (r *Request) vnodes() ([]attr.Record, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
-// Result is what an event's hooks decided together. After a rejection only Vnodes still applies.
+// Result is what an event's hooks decided together. A rejection drops their changes to the job.
 type Result struct {
 	// Rejection is the message for the user, or "" if every hook accepted.
 	Rejection string
@@ -18,10 +18,12 @@ type Result struct {
 	Failed    bool   // it crashed, outlasted its alarm or gave a bad answer, and Rejection names it
 	Delete    bool   // the job whose start it rejected should not be tried again
 
-	Settings  []attr.Setting // of the job, in queuejob and modifyjob
+	Settings  []attr.Setting // of the job, in queuejob and modifyjob, and with a rejection in runjob
 	Variables Edits          // of Variable_List, in queuejob, execjob_begin and execjob_prologue
 	Env       []string       // the whole environment, in execjob_launch, changed or not
 	Argv      []string       // likewise
+	// Stdout and Stderr are to be added to the job's output files.
+	Stdout, Stderr string
 	// Vnodes also holds the whole host when a hook with fail_action=offline_vnodes has failed.
 	Vnodes []VnodeChange
 }

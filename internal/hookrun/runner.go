@@ -31,6 +31,9 @@ const (
 // maxRunning bounds the processes that a burst of requests can start. A hook's alarm starts when it does.
 const maxRunning = 256
 
+// closeTime bounds the wait of Close for runs that are stuck in a Lookup.
+const closeTime = 2 * time.Second
+
 // Runner runs hooks. It is safe for concurrent use, and starts nothing until a hook has to run.
 type Runner struct {
 	dir    string
@@ -43,7 +46,7 @@ type Runner struct {
 
 // New returns a runner whose hooks start in dir, a private folder that it makes when needed.
 func New(dir string, log *slog.Logger) *Runner {
-	r := &Runner{dir: dir, log: log, slots: make(chan struct{}, maxRunning)}
+	r := &Runner{dir: dir, log: log, slots: make(chan struct{}, maxRunning), python: interpreter{spares: map[string]*worker{}}}
 	r.closed, r.close = context.WithCancel(context.Background())
 	return r
 }
@@ -51,6 +54,10 @@ func New(dir string, log *slog.Logger) *Runner {
 // Close kills the hooks that run, and the interpreter.
 func (r *Runner) Close() {
 	r.close()
+	// Runs find their children through their workers, so those must not die first.
+	for deadline := time.Now().Add(closeTime); len(r.slots) > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	r.python.stop()
 }
 
@@ -82,9 +89,14 @@ func (r *Runner) Run(ctx context.Context, all []momapi.Hook, request Request) Re
 			return r.failure(hook, &request, err, result.Vnodes)
 		}
 		result.Vnodes = append(result.Vnodes, vnodeChanges(hook.Name, &out)...)
+		result.Stdout, result.Stderr = result.Stdout+out.Stdout, result.Stderr+out.Stderr
 		if out.Reject != nil {
 			message := cmp.Or(plain(*out.Reject), fmt.Sprintf("%s request rejected by '%s'", request.Event, hook.Name))
-			return Result{Rejection: message, Hook: hook.Name, Delete: out.Delete, Vnodes: result.Vnodes}
+			rejected := Result{Rejection: message, Hook: hook.Name, Delete: out.Delete, Vnodes: result.Vnodes, Stdout: result.Stdout, Stderr: result.Stderr}
+			if request.Event == hooks.RunJob {
+				rejected.Settings = settingsOf(&out)
+			}
+			return rejected
 		}
 		request.adopt(&out, &result)
 	}
@@ -120,6 +132,7 @@ type call struct {
 	dir        string
 	configFile string
 	log        *slog.Logger
+	logged     int // lines
 }
 
 func (r *Runner) runOne(parent context.Context, hook *momapi.Hook, request *Request) (out hooks.Output, err error) {
