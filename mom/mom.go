@@ -1,33 +1,171 @@
-// Package mom is the agent on a compute host.
+// Package mom is the agent on a compute host. It tells the server what the host
+// has and what runs there, and starts a shepherd for each job that it is sent.
 package mom
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/hookrun"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/spool"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
-// Options says which host a MOM is, and where it keeps its files.
+// Options says which host a MOM is, and where it keeps its files. Many MOMs may share Dir and Conn.
 type Options struct {
 	Dir      string // the daemon's folder, which is KERF_DIR inside jobs
 	Name     string
 	Emulated *vnode.Host // nil for this machine
 	Conn     *nats.Conn
 	Log      *slog.Logger
-	Level    *slog.LevelVar
+	Level    *slog.LevelVar // follows the server's log_level; may be nil
 }
 
 // MOM runs the jobs of one host.
-type MOM struct{ options Options }
+type MOM struct {
+	options Options
+	log     *slog.Logger
+	bin     string // the folder of Kerf's programs
+	spool   spool.Spool
+	host    vnode.Host
+	gpus    gpuWatch
+	hooks   *hookrun.Runner
+
+	ctx     context.Context // ends when the MOM lets go of its runs
+	halt    context.CancelFunc
+	workers sync.WaitGroup
+	exits   sync.WaitGroup // shepherds that have given their last status
+
+	mu          sync.Mutex
+	memory      memory
+	epoch       uint64
+	config      momapi.Config
+	configEpoch uint64        // of the leader that sent it
+	startup     chan struct{} // nil until the server has sent a Config; closed once exechost_startup hooks have run
+	periodic    context.CancelFunc
+	cores       corePool
+	runs        map[job.RunID]*run
+	forgotten   tombstones
+	news        news
+}
+
+// executable lets tests say where Kerf's programs are.
+var executable = os.Executable
 
 // New finds the host's hardware and the runs that an earlier MOM left.
-func New(options Options) (*MOM, error) { return &MOM{options}, nil }
+func New(options Options) (*MOM, error) {
+	self, selfErr := executable()
+	dir, dirErr := filepath.Abs(options.Dir)
+	if err := errors.Join(selfErr, dirErr); err != nil {
+		return nil, err
+	}
+	options.Dir = dir
+	m := &MOM{
+		options: options, log: options.Log.With("host", options.Name), bin: filepath.Dir(self),
+		spool: spool.Of(dir, options.Name), runs: map[job.RunID]*run{}, news: newNews(),
+	}
+	m.ctx, m.halt = context.WithCancel(context.Background())
+	m.hooks = hookrun.New(m.spool.State("hooks"), m.log)
+	for _, step := range []func() error{m.spool.Create, m.recall, m.survey, m.recoverRuns} {
+		if err := step(); err != nil {
+			m.gpus.closeProbe()
+			return nil, fmt.Errorf("host %s: %w", options.Name, err)
+		}
+	}
+	m.sweep()
+	m.admitWeaknesses()
+	return m, nil
+}
 
-// Run serves until ctx ends. Jobs go on when it returns.
-func (m *MOM) Run(ctx context.Context) error { <-ctx.Done(); return nil }
+// Run serves until ctx ends. Jobs go on when it returns. It may be called once.
+func (m *MOM) Run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, m.halt)()
+	m.mu.Lock()
+	for _, r := range m.runs {
+		m.work(func() { r.attend(m.ctx) })
+	}
+	if len(m.gpus.devices) > 0 {
+		m.work(m.watchGPUs)
+	}
+	m.work(m.beat)
+	m.mu.Unlock()
 
-// Clean kills every job of the host, and leaves no process or cgroup.
-func (m *MOM) Clean() error { return nil }
+	conn, name := m.options.Conn, m.options.Name
+	reconnected := conn.StatusChanged(nats.CONNECTED)
+	defer conn.RemoveStatusListener(reconnected)
+	handlers := map[string]nats.MsgHandler{bus.Command.For(name): m.onCommand, bus.Leader: m.onCommand, bus.Call.For(name): m.onCall}
+	for subject, handler := range handlers {
+		subscription, err := conn.Subscribe(subject, handler)
+		if err != nil {
+			m.letGo()
+			return err
+		}
+		defer subscription.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	}
+	m.introduce()
+	m.speak(reconnected)
+	m.letGo()
+	m.sayGoodbye()
+	return nil
+}
+
+// work starts a goroutine that letGo waits for, unless it is too late. The caller holds the lock.
+func (m *MOM) work(f func()) {
+	if m.ctx.Err() == nil {
+		m.workers.Go(f)
+	}
+}
+
+// letGo stops everything that the MOM does, and leaves its runs to their shepherds.
+func (m *MOM) letGo() {
+	m.mu.Lock()
+	m.halt()
+	m.mu.Unlock()
+	m.workers.Wait()
+	m.hooks.Close()
+	m.gpus.closeProbe()
+}
+
+// Clean ends Run, kills every job of the host, and leaves no process or cgroup.
+// The next MOM in the folder reports how those jobs ended.
+func (m *MOM) Clean() error {
+	m.letGo()
+	m.hooks = hookrun.New(m.spool.State("hooks"), m.log)
+	defer m.hooks.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), cleanPatience)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, r := range m.liveRuns() {
+		all.Go(func() { r.kill(ctx) })
+	}
+	all.Wait()
+	if left := m.liveRuns(); len(left) > 0 {
+		return fmt.Errorf("host %s: processes of job %s do not die; a driver or file system may be hung", m.host.Name, left[0].ID.Job)
+	}
+	m.exits.Wait()
+	m.sweep()
+	abilities().groups.Restore()
+	return nil
+}
+
+func (m *MOM) liveRuns() []*run {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var live []*run
+	for _, r := range m.runs {
+		if r.status.Phase != momapi.Ended {
+			live = append(live, r)
+		}
+	}
+	return live
+}

@@ -7,18 +7,24 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // MaxNames is the most names that one list may stand for.
 const MaxNames = 100_000
 
 var (
-	plainName  = regexp.MustCompile(`^[A-Za-z0-9._-]*$`)
-	numberSpan = regexp.MustCompile(`^([0-9]{1,9})\s*(?:-\s*([0-9]{1,9}))?$`)
-	lastNumber = regexp.MustCompile(`^(.*?)([0-9]{1,9})([^0-9]*)$`)
+	plainName  = lazily(`^[A-Za-z0-9._-]*$`)
+	numberSpan = lazily(`^([0-9]{1,9})\s*(?:-\s*([0-9]{1,9}))?$`)
+	lastNumber = lazily(`^(.*?)([0-9]{1,9})([^0-9]*)$`)
 
 	errTooManyNames = fmt.Errorf("that is more than %d names", MaxNames)
 )
+
+// lazily spares every command that links this package the time to compile a pattern.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // ExpandNames turns a list such as "cn[01-04,6],fat1" into names, in order and each once.
 // A range is as wide as its first number.
@@ -60,7 +66,7 @@ func expand(pattern string, room int) ([]string, error) {
 	names := []string{""}
 	for pattern != "" {
 		text, rest, opened := strings.Cut(pattern, "[")
-		if !plainName.MatchString(text) {
+		if !plainName().MatchString(text) {
 			return nil, fmt.Errorf("%.80q may hold only letters, digits, '.', '_' and '-'", text)
 		}
 		endings := []string{""}
@@ -93,7 +99,7 @@ func expand(pattern string, room int) ([]string, error) {
 func expandSpans(spans string, room int) ([]string, error) {
 	var numbers []string
 	for span := range strings.SplitSeq(spans, ",") {
-		parts := numberSpan.FindStringSubmatch(strings.TrimSpace(span))
+		parts := numberSpan().FindStringSubmatch(strings.TrimSpace(span))
 		if parts == nil {
 			return nil, fmt.Errorf("%.80q is neither a number nor a range such as 01-04", span)
 		}
@@ -119,7 +125,7 @@ func CompressNames(names []string) string {
 	numbers := map[family][]string{}
 	for _, name := range names {
 		key, number := family{prefix: name, suffix: "\x00"}, ""
-		if parts := lastNumber.FindStringSubmatch(name); parts != nil {
+		if parts := lastNumber().FindStringSubmatch(name); parts != nil {
 			key, number = family{parts[1], parts[3]}, parts[2]
 		}
 		if numbers[key] == nil {

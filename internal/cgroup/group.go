@@ -127,6 +127,10 @@ func (g Group) Freeze(frozen bool) error {
 	if g.V2 {
 		file, state = "cgroup.freeze", map[bool]string{true: "1", false: "0"}
 	}
+	// A thread that has Entered may still be on its way out. Frozen, it could stop the whole caller.
+	for i := 0; i < 100 && frozen && slices.Contains(strings.Fields(read(g.Dirs[Freezer], "cgroup.procs")), strconv.Itoa(os.Getpid())); i++ {
+		time.Sleep(time.Millisecond)
+	}
 	return write(g.Dirs[Freezer], file, state[frozen])
 }
 

@@ -102,6 +102,8 @@ type Start struct {
 type Launch struct {
 	// Job has Run.Placement and Shown.Variables. An element of an array carries its array's Spec.
 	Job job.Job `cbor:"1,keyasint,omitempty"`
+	// KillDelay is the seconds from SIGTERM to SIGKILL when the host itself ends the job; 0 for 10.
+	KillDelay int64 `cbor:"2,keyasint,omitempty"`
 }
 
 // Want is what should become of a run. One with a lower Revision than the last is ignored.

@@ -56,7 +56,7 @@ func (s *shepherd) handOverFolder() error {
 		main.Script = []byte{0} // only its presence matters from here on
 	}
 	for _, path := range paths {
-		if s.changesUser() {
+		if changesUser() {
 			if err := os.Lchown(path, int(s.plan.User.UID), int(s.plan.User.GID)); err != nil {
 				return err
 			}
@@ -109,6 +109,9 @@ func (s *shepherd) startMain(main *Main) error {
 		s.status.Session = pid
 		return err
 	}
+	if len(main.Script) == 0 {
+		return s.startCommand(words, exited)
+	}
 	// As in PBS the line comes on standard input, which still works if the profile changes to another shell.
 	input, err := memoryFile([]byte(s.loginLine(words) + " < /dev/null\n"))
 	if err != nil {
@@ -124,6 +127,31 @@ func (s *shepherd) startMain(main *Main) error {
 	return err
 }
 
+// startCommand runs the command of "qsub -- CMD", which as in PBS has no shell, and status 254 if it cannot be run.
+func (s *shepherd) startCommand(words []string, exited func(syscall.WaitStatus)) error {
+	const cannotRun = 254
+	input, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	c, err := s.resolve(&stream.Start{Command: words})
+	s.mu.Lock()
+	if err == nil {
+		c.env, c.stdio = s.environment(&stream.Start{}), [3]*os.File{input, s.outputs[0], s.outputs[1]}
+		s.status.Session, err = s.spawn(c, exited)
+	}
+	if err != nil {
+		s.status.Comment = err.Error()
+		exited(cannotRun << 8)
+	}
+	s.mu.Unlock()
+	if err != nil {
+		_ = s.tell(Message{Text: "kerf: " + err.Error(), Stderr: true})
+	}
+	return nil
+}
+
 // environment returns the variables of the next task.
 func (s *shepherd) environment(start *stream.Start) []string {
 	s.taskNum++
@@ -136,13 +164,13 @@ func (s *shepherd) environment(start *stream.Start) []string {
 		own = append(own, "KERF_PORT="+strconv.Itoa(s.port))
 	}
 	if !start.Inherit {
-		return merge(s.plan.Env, start.Env, s.plan.HostEnv, own)
+		return Merge(s.plan.Env, start.Env, s.plan.HostEnv, own)
 	}
 	// The two begin equal, so a difference is the script's own choice.
-	if threads := lookup(start.Env, "OMP_NUM_THREADS"); threads != "" && threads != lookup(start.Env, "NCPUS") {
+	if threads := Lookup(start.Env, "OMP_NUM_THREADS"); threads != "" && threads != Lookup(start.Env, "NCPUS") {
 		own = append(own, "OMP_NUM_THREADS="+threads)
 	}
-	return merge(start.Env, s.plan.HostEnv, own)
+	return Merge(start.Env, s.plan.HostEnv, own)
 }
 
 // reservePort finds KERF_PORT, below the ports that the kernel hands out. The job must be able to bind

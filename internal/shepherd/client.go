@@ -24,7 +24,7 @@ var ErrGone = errors.New("the job's shepherd is gone")
 type Socket string
 
 // Start runs the program as the shepherd of a plan. The socket takes calls as soon as Start returns.
-func (s Socket) Start(program string, plan *Plan, namespaces uintptr) (*os.Process, error) {
+func (s Socket) Start(program string, plan *Plan) (*os.Process, error) {
 	listener, err := s.open(func(fd int, address unix.Sockaddr) error {
 		return errors.Join(unix.Bind(fd, address), unix.Listen(fd, unix.SOMAXCONN))
 	})
@@ -41,7 +41,7 @@ func (s Socket) Start(program string, plan *Plan, namespaces uintptr) (*os.Proce
 		Dir:   "/",
 		Env:   []string{"GOMAXPROCS=1"}, // fewer threads to start
 		Files: []*os.File{input, nil, nil, listener},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Cloneflags: plan.View.Namespaces()},
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -30,11 +31,32 @@ func (s *shepherd) openOutputs(main *Main) error {
 			err = unix.SetNonblock(fd, false)
 		}
 		if err != nil {
+			s.status.Hopeless = true
 			return fmt.Errorf("cannot write the output file %s as %s: %w", output.Path, s.plan.User.Name, err)
 		}
 		s.outputs[i] = os.NewFile(uintptr(fd), output.Path)
 	}
+	for i, preface := range []string{main.Stdout.Preface, main.Stderr.Preface} {
+		if preface != "" {
+			_, _ = s.outputs[i].WriteString(preface) // a full disk is the job's to meet
+		}
+	}
 	return nil
+}
+
+// Append adds to an output file of a job that has ended, with its owner's rights. A file that is gone stays so.
+func (user User) Append(path, text string) error {
+	return user.do(func() error {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		_ = file.SetWriteDeadline(time.Now().Add(time.Second)) // for a FIFO
+		_, err = file.WriteString(text)
+		return errors.Join(err, file.Close())
+	})
 }
 
 // tell writes a line to the job's output files, or to its terminal.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/cgroup"
+	"github.com/kerf-hpc/kerf/internal/stream"
 )
 
 // GroupPrefix begins the name of every job's cgroup.
@@ -130,7 +131,11 @@ func (s *shepherd) admit(pid int) error {
 }
 
 // adopt admits a process if it is the user's through and through.
-func (s *shepherd) adopt(pid int) error {
+func (s *shepherd) adopt(adoption *stream.Adopt) error {
+	if adoption.Machine != stream.BootID() {
+		return errors.New("the job does not run on this host")
+	}
+	pid := adoption.PID
 	ids := integers(procField(procFile(pid, "status"), "Uid:"))
 	if len(ids) == 0 || slices.ContainsFunc(ids, func(id int) bool { return id != int(s.plan.User.UID) }) {
 		return fmt.Errorf("%s has no process %d on this host", s.plan.User.Name, pid)

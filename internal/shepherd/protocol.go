@@ -78,8 +78,9 @@ type Main struct {
 
 // Output is an output file.
 type Output struct {
-	Path   string `cbor:"1,keyasint,omitempty"`
-	Remove bool   `cbor:"2,keyasint,omitempty"` // if the job succeeds
+	Path    string `cbor:"1,keyasint,omitempty"`
+	Remove  bool   `cbor:"2,keyasint,omitempty"` // if the job succeeds
+	Preface string `cbor:"3,keyasint,omitempty"` // what prologue hooks printed
 }
 
 // Warning is a signal that comes some time before the walltime ends.
@@ -101,6 +102,7 @@ type Want struct {
 type Stop struct {
 	Signal int           `cbor:"1,keyasint,omitempty"`
 	Grace  time.Duration `cbor:"2,keyasint,omitempty"`
+	Local  bool          `cbor:"3,keyasint,omitempty"` // not the server's, so the status keeps its revision
 }
 
 // Request is one frame on the socket, and is answered with one Reply.
@@ -143,6 +145,8 @@ type Status struct {
 	Comment  string        `cbor:"11,keyasint,omitempty"`
 	Outcome  Outcome       `cbor:"12,keyasint,omitempty"`
 	Code     int           `cbor:"13,keyasint,omitempty"` // the exit status, or the signal
+	Paused   bool          `cbor:"14,keyasint,omitempty"`
+	Hopeless bool          `cbor:"15,keyasint,omitempty"` // it did not start, and would not on another host
 }
 
 // Outcome is how a job ended.

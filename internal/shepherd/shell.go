@@ -55,8 +55,8 @@ func (s *shepherd) loginArgs(command []string, terminal bool) ([]string, error) 
 	return []string{"bash", "--rcfile", path, "-i"}, err
 }
 
-// merge joins lists of NAME=value. The last value of a name wins.
-func merge(lists ...[]string) []string {
+// Merge joins lists of NAME=value. The last value of a name wins.
+func Merge(lists ...[]string) []string {
 	var merged []string
 	position := map[string]int{}
 	for _, variable := range slices.Concat(lists...) {
@@ -71,7 +71,8 @@ func merge(lists ...[]string) []string {
 	return merged
 }
 
-func lookup(env []string, name string) string {
+// Lookup returns the last value of a name in a list of NAME=value.
+func Lookup(env []string, name string) string {
 	for _, variable := range slices.Backward(env) {
 		if value, found := strings.CutPrefix(variable, name+"="); found {
 			return value

@@ -26,20 +26,22 @@ type shepherd struct {
 	forked   chan struct{} // there is a child to wait for again
 	watchers sync.WaitGroup
 
-	mu       sync.Mutex
-	status   Status
-	want     Want
-	clock    stopwatch
-	port     int
-	outputs  [2]*os.File
-	children map[int]func(syscall.WaitStatus) // what to do when each exits
-	tasks    map[string]*task
-	taskNum  int
-	reaped   time.Duration // CPU time of the children that have exited
-	sent     [65]bool      // the signals that the whole job has been sent
-	warned   bool
-	killAt   time.Time // set once the job is ending
-	exit     *syscall.WaitStatus
+	mu        sync.Mutex
+	status    Status
+	want      Want
+	clock     stopwatch
+	port      int
+	outputs   [2]*os.File
+	children  map[int]func(syscall.WaitStatus) // what to do when each exits
+	tasks     map[string]*task
+	taskNum   int
+	reaped    time.Duration // CPU time of the children that have exited
+	sent      [65]bool      // the signals that the whole job has been sent
+	warned    bool
+	concluded bool
+	stopped   bool      // a Stop came before the job's own end
+	killAt    time.Time // set once the job is ending
+	exit      *syscall.WaitStatus
 }
 
 // Serve is the program kerf-shepherd. It must be called on the main thread, locked.
@@ -109,13 +111,13 @@ func (s *shepherd) run() {
 	s.mu.Lock()
 	s.conclude()
 	s.mu.Unlock()
-	s.tidy(s.status.Outcome == Exited && s.status.Code == 0)
+	s.tidy(s.status.Outcome == Exited && s.status.Code == 0 && !s.stopped)
 	s.deliver()
 }
 
 func (s *shepherd) accept() {
-	listener, _ := os.NewFile(listenerFD, "listener").SyscallConn()
 	_ = unix.SetNonblock(listenerFD, true)
+	listener, _ := os.NewFile(listenerFD, "listener").SyscallConn()
 	for {
 		_ = listener.Read(func(uintptr) bool {
 			fd, _, err := unix.Accept4(listenerFD, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
@@ -192,8 +194,14 @@ func (s *shepherd) answer(request Request) (Reply, error) {
 	case request.Admit != 0:
 		err = s.admit(request.Admit)
 	}
-	status := s.measured()
+	status := s.status
+	if !s.concluded {
+		status = s.measured()
+	}
 	status.Open, status.Outcome = s.open() == nil, Unfinished
+	if s.status.Outcome == NotStarted {
+		err = errors.New("the job could not start")
+	}
 	return Reply{Status: status}, err
 }
 

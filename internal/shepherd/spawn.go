@@ -40,11 +40,12 @@ func onSpareThread(f func() error) error {
 
 // asUser runs f with the rights of the job's owner and no others. The thread's real user
 // stays root, so that the owner cannot signal it.
-func (s *shepherd) asUser(f func() error) error {
-	if !s.changesUser() {
+func (s *shepherd) asUser(f func() error) error { return s.plan.User.do(f) }
+
+func (user User) do(f func() error) error {
+	if !changesUser() {
 		return f()
 	}
-	user := s.plan.User
 	return onSpareThread(func() error {
 		const same = ^uintptr(0)
 		groups := make([]int, len(user.GIDs))
@@ -65,7 +66,7 @@ func (s *shepherd) asUser(f func() error) error {
 	})
 }
 
-func (s *shepherd) changesUser() bool { return os.Getuid() == 0 }
+func changesUser() bool { return os.Getuid() == 0 }
 
 // spawn starts a process inside the job. The caller holds the lock, so that the job
 // is neither frozen nor killed while a thread of the shepherd is in its cgroup.
@@ -75,7 +76,7 @@ func (s *shepherd) spawn(c command, exited func(syscall.WaitStatus)) (pid int, e
 		Files: []uintptr{c.stdio[0].Fd(), c.stdio[1].Fd(), c.stdio[2].Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal},
 	}
-	if user := s.plan.User; s.changesUser() {
+	if user := s.plan.User; changesUser() {
 		attributes.Sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.GIDs}
 	}
 	path, args := s.limited(c.path, c.args)
@@ -176,7 +177,7 @@ func lookPath(name, dir string, env []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	for _, folder := range filepath.SplitList(lookup(env, "PATH")) {
+	for _, folder := range filepath.SplitList(Lookup(env, "PATH")) {
 		if !filepath.IsAbs(folder) {
 			folder = filepath.Join(dir, folder)
 		}

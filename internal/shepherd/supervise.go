@@ -156,8 +156,15 @@ func (s *shepherd) heed(want Want) error {
 	}
 	defer nudge(s.wake)
 	if want.Stop != nil {
+		// The server reads from the revision whether the job ended because it was told to.
+		s.stopped = s.stopped || !want.Stop.Local && s.exit == nil && s.killAt.IsZero()
 		s.stop(syscall.Signal(want.Stop.Signal), want.Stop.Grace)
-	} else if s.killAt.IsZero() {
+		if s.want.Revision, s.want.Stop = want.Revision, want.Stop; s.stopped && !want.Stop.Local {
+			s.status.Revision = want.Revision
+		}
+		return nil
+	}
+	if s.killAt.IsZero() {
 		if !slices.Equal(want.CPUs, s.want.CPUs) {
 			if err := s.moveTo(want.CPUs); err != nil {
 				return err
@@ -171,14 +178,14 @@ func (s *shepherd) heed(want Want) error {
 		}
 	}
 	s.warned = s.warned && want.Walltime <= s.want.Walltime
-	s.want, s.status.Revision = want, want.Revision
+	s.want, s.status.Revision, s.status.Paused = want, want.Revision, want.Paused
 	return nil
 }
 
 // conclude settles the status of a job that has no process left.
 func (s *shepherd) conclude() {
 	s.clock.run(false)
-	s.status = s.measured()
+	s.status, s.concluded = s.measured(), true
 	if s.exit != nil {
 		s.status.Code = s.exit.ExitStatus()
 	}

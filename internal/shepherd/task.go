@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -140,7 +141,7 @@ func (t *task) hurry() {
 // say adds a line of Kerf's own to the output.
 func (t *task) say(text string, stderr bool) {
 	if t.terminal {
-		t.output.add(stream.Piece{Data: []byte("\r\n" + text + "\r\n")})
+		t.output.add(stream.Piece{Data: []byte(strings.ReplaceAll("\n"+text+"\n", "\n", "\r\n"))})
 	} else {
 		t.output.add(stream.Piece{Data: []byte(text + "\n"), Stderr: stderr})
 	}

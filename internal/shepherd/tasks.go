@@ -24,8 +24,8 @@ func (s *shepherd) serveTask(call *stream.Call) (stream.Answer, error) {
 	switch {
 	case call.Describe:
 		return stream.Answer{Port: s.port, Terminal: s.plan.Main != nil && s.plan.Main.Terminal != nil}, nil
-	case call.Adopt != 0:
-		return stream.Answer{}, s.adopt(call.Adopt)
+	case call.Adopt != nil:
+		return stream.Answer{Env: s.plan.HostEnv}, s.adopt(call.Adopt)
 	case call.Start != nil:
 		_, err := s.startTask(call.Task, call.Start, nil)
 		return stream.Answer{}, err
@@ -101,7 +101,16 @@ func (s *shepherd) startTask(id string, start *stream.Start, mainExited func(sys
 		return 0, err
 	}
 	s.tasks[id] = t
+	if mainExited != nil && s.plan.Main.Stdout.Preface+s.plan.Main.Stderr.Preface != "" {
+		t.say(strings.TrimSuffix(s.plan.Main.Stdout.Preface+s.plan.Main.Stderr.Preface, "\n"), true)
+	}
+	if start.NoOutput {
+		t.output.discard()
+	}
 	t.pump()
+	if start.NoInput && !t.terminal {
+		t.input.Close()
+	}
 	if t.terminal && mainExited == nil {
 		go s.hangUpWhenAbandoned(t)
 	}
@@ -122,7 +131,7 @@ func (s *shepherd) resolve(start *stream.Start) (c command, err error) {
 			c.dir = start.Dir
 		}
 		if !start.Login && len(start.Command) > 0 {
-			c.path, err = lookPath(start.Command[0], c.dir, merge(s.plan.Env, start.Env))
+			c.path, err = lookPath(start.Command[0], c.dir, Merge(s.plan.Env, start.Env))
 		}
 		return err
 	})

@@ -4,7 +4,11 @@
 // call may be repeated: input has offsets, output has numbers, and a task has an id of its caller's choice.
 package stream
 
-import "time"
+import (
+	"os"
+	"strings"
+	"time"
+)
 
 // Patience is the longest that a shepherd keeps a call waiting. It is less than api.LongPoll.
 const Patience = 4 * time.Second
@@ -21,7 +25,19 @@ type Call struct {
 	Resize   *Size  `cbor:"5,keyasint,omitempty"`
 	Signal   int    `cbor:"6,keyasint,omitempty"`
 	Describe bool   `cbor:"7,keyasint,omitempty"`
-	Adopt    int    `cbor:"8,keyasint,omitempty"` // a process of the job's owner, to move into the job
+	Adopt    *Adopt `cbor:"8,keyasint,omitempty"`
+}
+
+// Adopt moves a process of the job's owner into the job.
+type Adopt struct {
+	PID     int    `cbor:"1,keyasint,omitempty"`
+	Machine string `cbor:"2,keyasint,omitempty"` // the kernel's boot id, since a process id means nothing elsewhere
+}
+
+// BootID tells this machine, since its last start, from any other.
+func BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
 }
 
 // Start begins a task, unless one of that id has begun.
@@ -33,6 +49,8 @@ type Start struct {
 	Dir      string   `cbor:"5,keyasint,omitempty"` // where the job started, if this is "" or not on the host
 	Terminal *Size    `cbor:"6,keyasint,omitempty"`
 	Node     int      `cbor:"7,keyasint,omitempty"` // PBS_NODENUM, plus one; 0 for the host's first line in the node file
+	NoInput  bool     `cbor:"8,keyasint,omitempty"` // its input ends at once
+	NoOutput bool     `cbor:"9,keyasint,omitempty"` // nobody will read it
 }
 
 // Size is the size of a terminal.
@@ -63,10 +81,11 @@ type Piece struct {
 
 // Answer is the reply to a Call.
 type Answer struct {
-	Error    string  `cbor:"1,keyasint,omitempty"`
-	Pieces   []Piece `cbor:"2,keyasint,omitempty"` // of a Read
-	Offset   int64   `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
-	Closed   bool    `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
-	Port     int     `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
-	Terminal bool    `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
+	Error    string   `cbor:"1,keyasint,omitempty"`
+	Pieces   []Piece  `cbor:"2,keyasint,omitempty"` // of a Read
+	Offset   int64    `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
+	Closed   bool     `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
+	Port     int      `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
+	Terminal bool     `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
+	Env      []string `cbor:"7,keyasint,omitempty"` // of Adopt: the job's variables on this host
 }

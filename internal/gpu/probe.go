@@ -1,0 +1,105 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+const (
+	startLimit = 20 * time.Second // without persistence mode the driver first wakes every card
+	// CardLimit is how long the probe waits for one card, before it calls it silent and reports the others.
+	CardLimit = 2 * time.Second
+)
+
+// Probe is a running kerf-nvml.
+type Probe struct {
+	Inventory Inventory
+	XIDs      <-chan XID
+
+	input   io.WriteCloser
+	answers chan Message
+	kill    context.CancelFunc
+}
+
+// Start runs the probe, and waits for its inventory.
+func Start(ctx context.Context, program string) (*Probe, error) {
+	life, kill := context.WithCancel(context.Background())
+	command := exec.CommandContext(life, program)
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	input, inputErr := command.StdinPipe()
+	output, outputErr := command.StdoutPipe()
+	if err := errors.Join(inputErr, outputErr, command.Start()); err != nil {
+		kill()
+		return nil, err
+	}
+	xids := make(chan XID, 256)
+	p := &Probe{XIDs: xids, input: input, answers: make(chan Message, 1), kill: kill}
+	go func() {
+		p.listen(life, output, xids)
+		kill()
+		_ = command.Wait() // which may be never, inside a hung driver
+	}()
+	first, err := p.await(ctx, startLimit)
+	switch {
+	case err != nil:
+	case first.Version != Version || first.Inventory == nil:
+		err = fmt.Errorf("%s is of another version of Kerf; restart the MOM", program)
+	case first.Inventory.Error != "":
+		err = errors.New(first.Inventory.Error)
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	p.Inventory = *first.Inventory
+	return p, nil
+}
+
+func (p *Probe) listen(life context.Context, output io.Reader, xids chan<- XID) {
+	defer close(p.answers)
+	for life.Err() == nil {
+		var message Message
+		if frame, err := wire.ReadFrame(output); err != nil || wire.Decode(frame, &message) != nil {
+			return
+		}
+		if message.XID == nil {
+			p.answers <- message // there is room, as each is asked for
+			continue
+		}
+		select {
+		case xids <- *message.XID:
+		case <-life.Done():
+		}
+	}
+}
+
+func (p *Probe) await(ctx context.Context, limit time.Duration) (Message, error) {
+	select {
+	case message, open := <-p.answers:
+		if !open {
+			return message, errors.New("the GPU probe has died")
+		}
+		return message, nil
+	case <-time.After(limit):
+		return Message{}, fmt.Errorf("the GPU driver did not answer within %s", limit)
+	case <-ctx.Done():
+		return Message{}, ctx.Err()
+	}
+}
+
+// Read returns the state of every card and instance. After an error the probe must be closed.
+func (p *Probe) Read(ctx context.Context) ([]Reading, error) {
+	_, _ = p.input.Write([]byte{'\n'}) // await tells of a dead probe
+	message, err := p.await(ctx, 2*CardLimit)
+	return message.Readings, err
+}
+
+// Close kills the probe, and does not wait for it.
+func (p *Probe) Close() { p.kill() }

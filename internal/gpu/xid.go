@@ -1,0 +1,38 @@
+package gpu
+
+import "slices"
+
+// Verdict is what an XID means for a GPU.
+type Verdict uint8
+
+// The verdicts. They follow the immediate actions of NVIDIA's XID catalogue.
+const (
+	Unknown     Verdict = iota // the GPU's next reading decides
+	Harmless                   // only logged
+	Application                // the job's own fault, which is noted on it
+	NeedsReset
+	NeedsReboot
+)
+
+var verdicts = map[Verdict][]int64{
+	Harmless:    {43, 45, 63, 92, 93, 121},
+	Application: {8, 11, 13, 25, 31, 32, 68, 69, 94},
+	NeedsReset:  {46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158},
+	NeedsReboot: {79},
+}
+
+// Judge applies a site's lists, and then the built-in ones.
+func Judge(xid int64, fatal, ignored []int64) Verdict {
+	switch {
+	case slices.Contains(ignored, xid):
+		return Harmless
+	case slices.Contains(fatal, xid):
+		return NeedsReset
+	}
+	for verdict, xids := range verdicts {
+		if slices.Contains(xids, xid) {
+			return verdict
+		}
+	}
+	return Unknown
+}

@@ -1,0 +1,94 @@
+// Package spool names a MOM's files.
+//
+//	DIR/spool/HOST/        0711
+//	  17.1/                0700, the job's owner's: script and node file of run 1 of job 17
+//	  state/               0700: 17.1.run, 17.1.sock, 17.1.result, and what the host remembers
+package spool
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/shepherd"
+)
+
+// Spool is the folder of one host.
+type Spool string
+
+// Of returns the spool of a host in a daemon's folder.
+func Of(dir, host string) Spool { return Spool(filepath.Join(dir, "spool", host)) }
+
+// Create makes the folders, whatever the umask.
+func (s Spool) Create() error {
+	if err := os.MkdirAll(s.State(""), 0o700); err != nil {
+		return err
+	}
+	return errors.Join(os.Chmod(filepath.Dir(string(s)), 0o711), os.Chmod(string(s), 0o711))
+}
+
+// State returns the path of a file that only the daemon's user can reach.
+func (s Spool) State(name string) string { return filepath.Join(string(s), "state", name) }
+
+// Name returns a run's name in the names of files.
+func Name(id job.RunID) string {
+	name := strconv.FormatUint(id.Job.Seq, 10)
+	if id.Job.IsSubjob() {
+		name += "-" + strconv.Itoa(int(id.Job.Index))
+	}
+	return name + "." + strconv.Itoa(int(id.Run))
+}
+
+// Folder returns a run's own folder.
+func (s Spool) Folder(id job.RunID) string { return filepath.Join(string(s), Name(id)) }
+
+// Record returns the file in which the MOM remembers a run.
+func (s Spool) Record(id job.RunID) string { return s.State(Name(id) + ".run") }
+
+// Result returns the file in which a shepherd leaves the end of its run.
+func (s Spool) Result(id job.RunID) string { return s.State(Name(id) + ".result") }
+
+// Hosts returns the /etc/hosts of a run on an emulated host.
+func (s Spool) Hosts(id job.RunID) string { return s.State(Name(id) + ".hosts") }
+
+// Socket returns where a run's shepherd listens.
+func (s Spool) Socket(id job.RunID) shepherd.Socket {
+	return shepherd.Socket(s.State(Name(id) + ".sock"))
+}
+
+// Records returns the paths of all records.
+func (s Spool) Records() ([]string, error) { return s.list(".run") }
+
+func (s Spool) list(suffix string) ([]string, error) {
+	var paths []string
+	entries, err := os.ReadDir(s.State(""))
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), suffix) {
+			paths = append(paths, s.State(entry.Name()))
+		}
+	}
+	return paths, err
+}
+
+// Sockets returns the shepherds of every host in a daemon's folder.
+func Sockets(dir string) ([]shepherd.Socket, error) {
+	hosts, err := os.ReadDir(string(Of(dir, "")))
+	if err != nil {
+		return nil, err
+	}
+	var sockets []shepherd.Socket
+	for _, host := range hosts {
+		paths, err := Of(dir, host.Name()).list(".sock")
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, path := range paths {
+			sockets = append(sockets, shepherd.Socket(path))
+		}
+	}
+	return sockets, nil
+}

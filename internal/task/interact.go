@@ -1,0 +1,58 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/client"
+	"github.com/kerf-hpc/kerf/internal/stream"
+)
+
+// Interact joins this process's input and output to a running interactive job, and returns its exit status.
+func Interact(jobID string) (status int, err error) {
+	l, err := session{job: jobID, task: stream.Main}.dial()
+	if err != nil {
+		return 0, err
+	}
+	defer l.close()
+	job, err := l.call(stream.Call{Describe: true})
+	if err == nil {
+		status, err = l.join(job.Terminal, true)
+	}
+	if _, refused := errors.AsType[*api.Error](err); refused && !client.IsOutage(err) {
+		return 0, l.explain(err)
+	}
+	return status, err
+}
+
+// explain says what became of a job that no longer takes calls.
+func (l *line) explain(refusal error) error {
+	j, err := client.Call(l.conn, api.Wait, api.WaitFor{Job: l.job})
+	if err != nil || j.Comment == "" {
+		return refusal
+	}
+	return fmt.Errorf("job %s has ended: %s", l.job, j.Comment)
+}
+
+// Attach runs a command, or else a shell, inside a running job of the caller's. A host of "" is the job's first.
+// It has a terminal if the caller has one and a shell or a terminal is asked for.
+func Attach(jobID, host string, command []string, terminal bool) (status int, err error) {
+	start := &stream.Start{Command: command, Login: true}
+	if terminal || len(command) == 0 {
+		start.Terminal = terminalSize()
+	}
+	if start.Terminal != nil {
+		start.Env = []string{"TERM=" + os.Getenv("TERM")}
+	}
+	if host != "" {
+		first, err := session{job: jobID}.callOnce(stream.Call{Describe: true})
+		if err != nil {
+			return 0, err
+		}
+		start.Env = append(start.Env, "KERF_PORT="+strconv.Itoa(first.Port))
+	}
+	return newSession(jobID, host).run(start)
+}

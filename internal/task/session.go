@@ -1,0 +1,158 @@
+// Package task is the user's end of terminals and tasks inside a job.
+package task
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/client"
+	"github.com/kerf-hpc/kerf/internal/stream"
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+// patience outlasts the restart of a server or a daemon, which the task itself survives.
+const patience = 10 * time.Minute
+
+// session is one task on one host of a job.
+type session struct {
+	job, host, task string
+}
+
+func newSession(job, host string) session { return session{job, host, rand.Text()} }
+
+// line is a connection for a session's calls. Output, input and signals each have one, so that none waits for another.
+type line struct {
+	session
+	conn *client.Conn
+}
+
+func (s session) dial() (*line, error) {
+	conn, err := client.Dial()
+	if err != nil {
+		return nil, err
+	}
+	conn.Patience = patience
+	return &line{s, conn}, nil
+}
+
+func (l *line) close() { l.conn.Close() }
+
+func (l *line) call(call stream.Call) (answer stream.Answer, err error) {
+	call.Task = l.task
+	body, err := client.Call(l.conn, api.Task, api.TaskCall{Job: l.job, Host: l.host, Body: wire.Encode(call)})
+	if err == nil {
+		err = wire.Decode(body, &answer)
+	}
+	if err == nil && answer.Error != "" {
+		err = errors.New(answer.Error)
+	}
+	return answer, err
+}
+
+func (s session) callOnce(call stream.Call) (stream.Answer, error) {
+	l, err := s.dial()
+	if err != nil {
+		return stream.Answer{}, err
+	}
+	defer l.close()
+	return l.call(call)
+}
+
+// relayOutput copies the task's output until it exits, and returns its status.
+func (l *line) relayOutput(stdout, stderr io.Writer) (int, error) {
+	for next := int64(0); ; {
+		answer, err := l.call(stream.Call{Read: &stream.Read{Next: next}})
+		if err != nil {
+			return 0, err
+		}
+		next += int64(len(answer.Pieces))
+		for _, piece := range answer.Pieces {
+			switch {
+			case piece.Exited:
+				l.conn.Patience = 0 // the shepherd stops waiting for this by itself
+				_, _ = l.call(stream.Call{Read: &stream.Read{Next: next}})
+				return piece.Status, nil
+			case piece.Stderr:
+				_, err = stderr.Write(piece.Data)
+			default:
+				_, err = stdout.Write(piece.Data)
+			}
+			if err != nil {
+				_, _ = l.call(stream.Call{Signal: int(syscall.SIGPIPE)})
+				return 0, err
+			}
+		}
+	}
+}
+
+// relayInput copies input to the task until either has had enough. The output's side reports errors.
+func (s session) relayInput(input io.Reader) {
+	l, err := s.dial()
+	if err != nil {
+		return
+	}
+	defer l.close()
+	block := make([]byte, 256<<10)
+	for offset := int64(0); ; {
+		n, readErr := input.Read(block)
+		for data := block[:n]; len(data) > 0 || readErr != nil; {
+			answer, err := l.call(stream.Call{Write: &stream.Write{Offset: offset, Data: data, EOF: readErr != nil}})
+			if taken := answer.Offset - offset; err != nil || answer.Closed || taken < 0 || taken > int64(len(data)) {
+				return
+			}
+			data, offset = data[answer.Offset-offset:], answer.Offset
+		}
+	}
+}
+
+// catchSignals holds the signals that are meant for tasks, from before those start.
+func catchSignals() chan os.Signal {
+	caught := make(chan os.Signal, 8)
+	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	// qsig and "-W warn" send these to the tasks themselves, whose callers must outlive them.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
+	return caught
+}
+
+// relaySignals passes signals on. A second Ctrl-C ends the caller, in case nothing answers.
+func relaySignals(caught chan os.Signal, sessions ...session) {
+	for next := range caught {
+		if next == syscall.SIGINT {
+			signal.Reset(syscall.SIGINT)
+		}
+		for _, s := range sessions {
+			go s.callOnce(stream.Call{Signal: int(next.(syscall.Signal))}) //nolint:errcheck // the task may have ended
+		}
+	}
+}
+
+// run starts a task, and joins this process's input, output and signals to it.
+func (s session) run(start *stream.Start) (int, error) {
+	caught := catchSignals()
+	l, err := s.dial()
+	if err != nil {
+		return 0, err
+	}
+	defer l.close()
+	if _, err := l.call(stream.Call{Start: start}); err != nil {
+		return 0, err
+	}
+	go relaySignals(caught, s)
+	return l.join(start.Terminal != nil, !start.NoInput)
+}
+
+func (l *line) join(terminal, input bool) (int, error) {
+	if terminal {
+		defer l.takeTerminal()()
+	}
+	if input {
+		go l.relayInput(os.Stdin)
+	}
+	return l.relayOutput(os.Stdout, os.Stderr)
+}

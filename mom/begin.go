@@ -1,0 +1,212 @@
+package mom
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/hooks"
+	"github.com/kerf-hpc/kerf/internal/account"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/shepherd"
+	"github.com/kerf-hpc/kerf/internal/wire"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// failure is why a run did not begin.
+type failure struct {
+	error
+	status int32
+	retry  bool
+}
+
+// launch is a run on its way to a shepherd. Whatever a step makes, it notes in the run's record for tidy.
+type launch struct {
+	*run
+	ctx    context.Context
+	config momapi.Config
+	script []byte
+	tmpDir string
+	plan   shepherd.Plan
+}
+
+// begin starts the run's shepherd, or sets failure.
+func (r *run) begin(ctx context.Context, script []byte) {
+	defer close(r.begun)
+	l := &launch{run: r, ctx: ctx, script: script}
+	steps := []func() error{
+		r.unpack, l.awaitHost, l.takeResources, l.findUser, l.makeFolders, l.writeRecord, l.confine,
+		l.hook(hooks.ExecJobBegin), l.hook(hooks.ExecJobPrologue), l.describe, l.launchHook, l.startShepherd,
+	}
+	for _, step := range steps {
+		err := ctx.Err()
+		if err == nil {
+			err = step()
+		}
+		if err == nil {
+			continue
+		}
+		if ctx.Err() != nil {
+			err = errors.New("the MOM stopped while the job was starting")
+		}
+		if !errors.As(err, &r.failure) {
+			r.failure = &failure{err, job.ExitRetry, true}
+		}
+		return
+	}
+}
+
+// awaitHost lets the host's exechost_startup hooks finish first.
+func (l *launch) awaitHost() error {
+	l.m.mu.Lock()
+	startup := l.m.startup
+	l.config = l.m.config
+	l.m.mu.Unlock()
+	if startup != nil {
+		select {
+		case <-startup:
+		case <-l.ctx.Done():
+		}
+	}
+	return l.ctx.Err()
+}
+
+func (l *launch) takeResources() error {
+	m := l.m
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	unknown := func(part vnode.Slice) bool {
+		return part.Vnode < 0 || part.Vnode >= len(m.host.Vnodes) || part.GPUs > 0 && m.host.Vnodes[part.Vnode].GPU == nil
+	}
+	if l.rank < 0 || slices.ContainsFunc(l.parts, unknown) {
+		return fmt.Errorf("%s does not have the vnodes on which the job was placed", m.host.Name)
+	}
+	for _, v := range l.gpuVnodes() {
+		if fault := m.faultOf(v); fault != "" {
+			return errors.New(fault)
+		}
+		l.GPUs = append(l.GPUs, m.host.Vnodes[v].GPU.UUID)
+	}
+	l.Cores = m.cores.take(l.parts, nil)
+	if l.GPUs != nil {
+		m.gpus.ask(gpuRequest{})
+	}
+	return nil
+}
+
+// gpuVnodes returns the vnodes whose GPUs the run holds, in the order of the PCI bus.
+func (r *run) gpuVnodes() []int {
+	var vnodes []int
+	for _, part := range r.parts {
+		if part.GPUs > 0 {
+			vnodes = append(vnodes, part.Vnode)
+		}
+	}
+	slices.Sort(vnodes)
+	return slices.Compact(vnodes)
+}
+
+func (l *launch) findUser() error {
+	spec := l.job.Spec
+	user, err := account.Lookup(spec.User)
+	if errors.Is(err, account.ErrUnknown) {
+		return &failure{err, job.ExitBadUser, true}
+	} else if err != nil {
+		return err
+	}
+	if uid := os.Getuid(); uid != 0 && uid != int(user.UID) {
+		return &failure{fmt.Errorf("the MOM is not root, and cannot become %s", user.Name), job.ExitBadUser, true}
+	}
+	group := slices.Index(user.Groups, cmp.Or(spec.Group, user.Groups[0]))
+	if group < 0 {
+		return &failure{fmt.Errorf("%s is not in the group %s there", user.Name, spec.Group), job.ExitBadUser, true}
+	}
+	l.plan.User = shepherd.User{Name: user.Name, UID: user.UID, GID: user.GIDs[group], GIDs: user.GIDs, Home: user.Home}
+	l.plan.Shell = cmp.Or(spec.Shell, user.Shell, "/bin/sh")
+	return nil
+}
+
+func (l *launch) makeFolders() (err error) {
+	l.plan.Folder = l.m.spool.Folder(l.ID)
+	if err := errors.Join(os.RemoveAll(l.plan.Folder), os.Mkdir(l.plan.Folder, 0o700)); err != nil {
+		return err
+	}
+	nodes := momapi.Nodes(l.job)
+	l.plan.Node = max(slices.Index(nodes, l.m.host.Name), 0)
+	if err := writeReadable(l.nodeFile(), strings.Join(append(nodes, ""), "\n")); err != nil {
+		return err
+	}
+	if l.tmpDir, err = l.makeTemporary(""); err != nil {
+		return fmt.Errorf("cannot make TMPDIR: %w", err)
+	}
+	if os.Getuid() != 0 {
+		return nil
+	}
+	return os.Lchown(l.tmpDir, int(l.plan.User.UID), int(l.plan.User.GID))
+}
+
+// nodeFile is named as Open MPI's TM support expects.
+func (l *launch) nodeFile() string { return filepath.Join(l.plan.Folder, l.jobID()) }
+
+// writeReadable makes a file that the job can read, whatever the daemon's umask.
+func writeReadable(path, text string) error {
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o644)
+}
+
+// makeTemporary never takes over a folder that exists: anyone could have made it.
+func (l *launch) makeTemporary(suffix string) (string, error) {
+	path := filepath.Join(cmp.Or(l.config.Confinement.TmpDir, "/var/tmp"), "pbs."+l.jobID()+suffix)
+	if l.m.host.Emulated && l.rank > 0 {
+		path += "." + l.m.host.Name
+	}
+	err := os.Mkdir(path, 0o700)
+	if errors.Is(err, fs.ErrExist) {
+		path += "." + rand.Text()[:8]
+		err = os.Mkdir(path, 0o700)
+	}
+	if err == nil {
+		l.Temporary = append(l.Temporary, path)
+	}
+	return path, err
+}
+
+func (l *launch) writeRecord() error {
+	if err := l.arrangeView(); err != nil {
+		return err
+	}
+	l.m.mu.Lock()
+	l.Group, l.User, l.recorded = l.m.groupFor(l.ID), l.plan.User, true
+	if l.rank == 0 {
+		l.plan.Main = l.main()
+		l.Outputs = []string{l.plan.Main.Stdout.Path, l.plan.Main.Stderr.Path}
+	}
+	data := wire.Encode(l.record)
+	l.m.mu.Unlock()
+	return os.WriteFile(l.m.spool.Record(l.ID), data, 0o600)
+}
+
+func (l *launch) startShepherd() (err error) {
+	l.m.mu.Lock()
+	l.plan.Want = l.shepherdsWant()
+	l.m.mu.Unlock()
+	if l.plan.Want.Stop != nil {
+		return context.Canceled
+	}
+	process, err := l.socket().Start(filepath.Join(l.m.bin, "kerf-shepherd"), &l.plan)
+	if errors.Is(err, fs.ErrPermission) && l.plan.View.Namespaces() != 0 {
+		return fmt.Errorf("cannot confine the job: no mount namespace in which to hide other users' processes: %w", err)
+	}
+	l.process = process
+	return err
+}

@@ -1,0 +1,114 @@
+package mom
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/shepherd"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// environment returns defaults, and after them the user's variables, which win.
+func (l *launch) environment() []string {
+	env := append([]string{"PATH=/usr/local/bin:/usr/bin:/bin"}, l.mpiDefaults()...)
+	if l.job.Shown != nil {
+		env = append(env, slices.DeleteFunc(slices.Clone(l.job.Shown.Variables), ofAnotherJob)...)
+	}
+	if terminal := l.job.Spec.Terminal; terminal != nil && terminal.Term != "" {
+		env = append(env, "TERM="+terminal.Term)
+	}
+	return append(env, "PATH="+l.m.bin+":"+shepherd.Lookup(env, "PATH"))
+}
+
+// ofAnotherJob picks out what "qsub -V" carries over from inside a job, and this job may not set anew.
+func ofAnotherJob(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.Contains([]string{"PBS_ARRAY_ID", "PBS_ARRAY_INDEX", "KERF_PORT"}, name)
+}
+
+// mpiDefaults make a plain mpirun start its ranks through pbs_tmrsh. docs/mpi.md explains each.
+func (l *launch) mpiDefaults() []string {
+	agent := filepath.Join(l.m.bin, "pbs_tmrsh")
+	env := []string{
+		"OMPI_MCA_plm_rsh_agent=" + agent, "OMPI_MCA_plm=^tm",
+		"OMPI_MCA_orte_set_default_slots=1", "OMPI_MCA_hwloc_base_binding_policy=none",
+		"PRTE_MCA_plm_ssh_agent=" + agent, "PRTE_MCA_plm=^tm",
+		"PRTE_MCA_hwloc_default_binding_policy=none", "PRTE_MCA_prte_hetero_nodes=1",
+		"HYDRA_LAUNCHER=rsh", "HYDRA_LAUNCHER_EXEC=" + agent, "HYDRA_ENV=none",
+		"I_MPI_HYDRA_BOOTSTRAP=rsh", "I_MPI_HYDRA_BOOTSTRAP_EXEC=" + agent,
+	}
+	if l.m.host.Emulated {
+		env = append(env, "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo", "OMPI_MCA_pml=ob1", "HYDRA_IFACE=lo", "UCX_TLS=self,sysv")
+	}
+	return env
+}
+
+// hostEnvironment returns what describes the job on this host, whatever the user or a task's caller has set.
+func (l *launch) hostEnvironment() []string {
+	j, user := l.job, l.plan.User
+	var env []string
+	set := func(name string, value any) { env = append(env, fmt.Sprint(name, "=", value)) }
+	set("HOME", user.Home)
+	set("USER", user.Name)
+	set("LOGNAME", user.Name)
+	set("SHELL", l.plan.Shell)
+	set("TMPDIR", l.tmpDir)
+
+	set("PBS_JOBID", l.jobID())
+	set("PBS_JOBNAME", j.Name)
+	set("PBS_QUEUE", j.Queue)
+	set("PBS_JOBDIR", cmp.Or(l.plan.Sandbox, user.Home))
+	set("PBS_JOBCOOKIE", l.cookie())
+	set("PBS_MOMPORT", 15003)
+	set("PBS_NODEFILE", l.nodeFile())
+	set("OMPI_MCA_orte_default_hostfile", l.nodeFile())
+	set("PBS_ENVIRONMENT", map[bool]string{false: "PBS_BATCH", true: "PBS_INTERACTIVE"}[j.Spec.Terminal != nil])
+	if j.ID.IsSubjob() {
+		set("PBS_ARRAY_ID", j.ID.Parent().On(j.Spec.Server))
+		set("PBS_ARRAY_INDEX", j.ID.Index)
+	}
+	placement := j.Run.Placement
+	chunk := placement[slices.IndexFunc(placement, func(c vnode.Chunk) bool { return c.Host == l.m.host.Name })]
+	threads := max(j.Spec.Select[chunk.Term].Threads(), 1)
+	set("NCPUS", threads)
+	set("OMP_NUM_THREADS", threads)
+
+	set("KERF_DIR", l.m.options.Dir)
+	set("KERF_NHOSTS", len(placement.Hosts()))
+	set("KERF_HOST_RANK", l.rank)
+	set("KERF_FIRST_HOST", placement[0].Host)
+	set("KERF_NGPUS", len(l.GPUs))
+	set("KERF_END_TIME", "")
+	if j.Run.Walltime > 0 {
+		env[len(env)-1] += strconv.FormatInt(time.Now().Unix()+j.Run.Walltime, 10)
+	}
+	return append(env, l.gpuVariables()...)
+}
+
+// cookie is the same on all hosts of a run. Nothing trusts it.
+func (l *launch) cookie() string {
+	sum := sha256.Sum256(l.Launch)
+	return fmt.Sprintf("%X", sum[:16])
+}
+
+func (l *launch) gpuVariables() []string {
+	ids := slices.Clone(l.GPUs)
+	if !strings.EqualFold(l.job.Spec.Resources.Text("gpu_ids"), "index") {
+		return []string{"CUDA_VISIBLE_DEVICES=" + strings.Join(ids, ",")}
+	}
+	for i, v := range l.gpuVnodes() {
+		switch {
+		case l.m.host.Emulated || l.fenced():
+			ids[i] = strconv.Itoa(i) // CUDA counts only the cards that it can open
+		case l.m.gpus.devices[v].Instance == nil:
+			ids[i] = strconv.Itoa(l.m.gpus.devices[v].Card)
+		}
+	}
+	return []string{"CUDA_VISIBLE_DEVICES=" + strings.Join(ids, ","), "CUDA_DEVICE_ORDER=PCI_BUS_ID"}
+}

@@ -1,0 +1,101 @@
+package mom
+
+import (
+	"cmp"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/shepherd"
+	"github.com/kerf-hpc/kerf/internal/stream"
+)
+
+// describe fills in the rest of the shepherd's plan.
+func (l *launch) describe() error {
+	spec, plan := l.job.Spec, &l.plan
+	umask, err := strconv.ParseUint(cmp.Or(spec.Umask, "077"), 8, 12)
+	if err != nil {
+		return &failure{err, job.ExitCannotStart, false}
+	}
+	plan.Version, plan.Result, plan.Bin = shepherd.Version, l.m.spool.Result(l.ID), l.m.bin
+	plan.Group, plan.Limits, plan.Umask = l.Group, l.limits(), int(umask)
+	plan.Warn, plan.KillDelay = l.warning(), l.killDelay
+	if spec.Sandbox == "PRIVATE" {
+		plan.Sandbox = filepath.Join(plan.User.Home, "pbs."+l.jobID()+"."+l.cookie()[:3])
+	}
+	plan.Env, plan.HostEnv = l.environment(), l.hostEnvironment()
+	return nil
+}
+
+func (l *launch) limits() shepherd.Limits {
+	resources := l.job.Spec.Resources
+	limits := shepherd.Limits{
+		CPUTime: time.Duration(resources.N("cput")) * time.Second, Nice: int(min(resources.N("nice"), 19)),
+		LockedMemory: l.config.Confinement.LockedMemory, OpenFiles: l.config.Confinement.OpenFiles,
+		EachProcess: map[int]int64{},
+	}
+	if !l.m.host.Emulated {
+		limits.Memory, _ = l.memory()
+	}
+	for name, resource := range map[string]int{"pcput": unix.RLIMIT_CPU, "pmem": unix.RLIMIT_DATA, "pvmem": unix.RLIMIT_AS, "file": unix.RLIMIT_FSIZE} {
+		if limit := resources.N(name); limit > 0 {
+			limits.EachProcess[resource] = limit
+		}
+	}
+	return limits
+}
+
+// memory returns the job's share of this host's memory, and the swap that vmem allows beyond it.
+func (l *launch) memory() (memory, swap int64) {
+	for _, chunk := range l.job.Run.Placement {
+		if chunk.Host != l.m.host.Name {
+			continue
+		}
+		var held int64
+		for _, part := range chunk.Slices {
+			held += part.Mem
+		}
+		total := cmp.Or(l.job.Spec.Select[chunk.Term].Resources.N("vmem"), held)
+		memory, swap = memory+min(held, total), swap+max(total-held, 0)
+	}
+	// A job with neither cores nor mem has no share, and gets the least that one core would.
+	first := l.m.host.Vnodes[0]
+	return cmp.Or(memory, first.Mem/int64(max(first.CPUs, 1))), swap
+}
+
+func (l *launch) main() *shepherd.Main {
+	j := l.job
+	main := &shepherd.Main{Script: l.script, Command: j.Spec.Command, Append: j.RunCount-j.Failures > 1}
+	if terminal := j.Spec.Terminal; terminal != nil {
+		main.Interactive, main.Script = true, nil
+		if terminal.PTY {
+			main.Terminal = &stream.Size{Rows: terminal.Rows, Cols: terminal.Cols}
+		}
+		return main
+	}
+	if len(main.Script) == 0 && len(main.Command) == 0 {
+		main.Script = []byte("\n")
+	}
+	main.Stdout, main.Stderr = l.output("o", (*job.Job).OutputPath), l.output("e", (*job.Job).ErrorPath)
+	switch j.Spec.Join {
+	case "oe":
+		main.Stderr = main.Stdout
+	case "eo":
+		main.Stdout = main.Stderr
+	}
+	return main
+}
+
+// output returns the file of a stream. One that is kept, and not directly, has its default name in the home folder.
+func (l *launch) output(letter string, path func(*job.Job) string) shepherd.Output {
+	j, spec := *l.job, *l.job.Spec
+	if strings.Contains(spec.Keep, letter) && !strings.Contains(spec.Keep, "d") {
+		spec.WorkDir = l.plan.User.Home
+		j.Spec, j.Output, j.Error = &spec, "", ""
+	}
+	return shepherd.Output{Path: path(&j), Remove: strings.Contains(spec.Remove, letter)}
+}

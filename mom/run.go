@@ -1,0 +1,217 @@
+package mom
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/shepherd"
+	"github.com/kerf-hpc/kerf/internal/wire"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// run is one attempt at a job, on this host. The MOM's lock guards what changes once it has begun.
+type run struct {
+	record
+	m         *MOM
+	job       *job.Job
+	killDelay time.Duration
+	parts     []vnode.Slice // what it holds here
+	rank      int           // the host's position among the job's hosts
+	recorded  bool
+	process   *os.Process // its shepherd, if this MOM started it
+	abort     context.CancelFunc
+	begun     chan struct{} // closed once its shepherd takes calls, or never will
+	telling   sync.Mutex    // keeps wants in order
+
+	want    momapi.Want
+	paused  bool // its cores are free for others
+	status  momapi.RunStatus
+	failure *failure // why it did not begin
+}
+
+func (m *MOM) newRun(want momapi.Want) *run {
+	return &run{
+		record: record{Version: storedVersion, Incarnation: m.memory.Incarnation, ID: want.ID},
+		m:      m, want: want, status: momapi.RunStatus{ID: want.ID}, abort: func() {}, begun: make(chan struct{}),
+	}
+}
+
+func (r *run) socket() shepherd.Socket { return r.m.spool.Socket(r.ID) }
+
+func (r *run) jobID() string { return r.ID.Job.On(r.job.Spec.Server) }
+
+const defaultKillDelay = 10 // seconds
+
+func (r *run) unpack() error {
+	var launch momapi.Launch
+	if err := wire.Unpack(r.Launch, &launch); err != nil {
+		return err
+	}
+	j := &launch.Job
+	if j.Spec == nil || j.Run == nil {
+		return errors.New("the server sent a job without its placement")
+	}
+	var parts []vnode.Slice
+	for _, chunk := range j.Run.Placement {
+		if chunk.Term >= len(j.Spec.Select) {
+			return errors.New("the job's placement does not match its select")
+		}
+		if chunk.Host == r.m.host.Name {
+			parts = append(parts, chunk.Slices...)
+		}
+	}
+	r.m.mu.Lock()
+	defer r.m.mu.Unlock()
+	r.job, r.parts, r.rank = j, parts, slices.Index(j.Run.Placement.Hosts(), r.m.host.Name)
+	r.killDelay = time.Duration(cmp.Or(launch.KillDelay, defaultKillDelay)) * time.Second
+	return nil
+}
+
+// save stores the record. The caller holds the lock.
+func (r *run) save() {
+	if err := store(r.m.spool.Record(r.ID), r.record); err != nil {
+		r.m.log.Error("cannot store the record of a run", "job", r.ID, "cause", err)
+	}
+}
+
+// heed takes in the server's wish. The caller holds the lock.
+func (r *run) heed(want momapi.Want) {
+	switch {
+	case r.status.Phase == momapi.Ended || want.Revision < r.want.Revision:
+		return
+	case want.Revision <= r.status.Revision && want.Stop == nil:
+		r.m.news.addRun(r.ID) // the server has missed a report
+		return
+	}
+	r.want = want
+	if want.Stop != nil {
+		r.abort()
+	}
+	if r.status.Phase == momapi.Running {
+		r.settleCores()
+		r.m.work(r.tell)
+	}
+}
+
+// settleCores frees the cores of a suspended job, and finds it some when it resumes. The caller holds the lock.
+func (r *run) settleCores() {
+	if r.paused == r.want.Paused || r.want.Stop != nil {
+		return
+	}
+	if r.paused = r.want.Paused; r.paused {
+		r.m.cores.release(r.Cores)
+		r.Meter.Pause()
+	} else if r.Cores != nil {
+		r.Cores = r.m.cores.take(r.parts, r.Cores)
+		r.save()
+	}
+}
+
+// shepherdsWant translates the server's. The caller holds the lock.
+func (r *run) shepherdsWant() shepherd.Want {
+	want := shepherd.Want{
+		Revision: r.want.Revision, Walltime: time.Duration(r.want.Walltime) * time.Second,
+		Paused: r.want.Paused, CPUs: r.m.cores.cpus(r.Cores),
+	}
+	if stop := r.want.Stop; stop != nil {
+		want.Stop = &shepherd.Stop{Signal: int(syscall.SIGTERM), Grace: time.Duration(stop.Grace) * time.Second}
+		// A job that has named its warning gets that instead, as SIGTERM would cut its handler short.
+		if warning := r.warning(); stop.Cause == job.Preempted && warning.Signal != 0 {
+			want.Stop.Signal = warning.Signal
+		}
+	}
+	return want
+}
+
+func (r *run) warning() shepherd.Warning {
+	signal, _ := job.ParseSignal(r.job.Spec.Warn.Signal)
+	return shepherd.Warning{Signal: int(signal), Before: time.Duration(r.job.Spec.Warn.Before) * time.Second}
+}
+
+// tell passes the latest want on. If that fails the revision lags, and the server repeats itself.
+func (r *run) tell() {
+	r.telling.Lock()
+	defer r.telling.Unlock()
+	r.m.mu.Lock()
+	want := r.shepherdsWant()
+	r.m.mu.Unlock()
+	reply, err := r.socket().Call(shepherd.Request{Want: &want})
+	if reply.Error != "" {
+		r.m.log.Error("a job cannot be suspended or resumed", "job", r.ID, "cause", err)
+	} else if err == nil {
+		r.update(reply.Status)
+	}
+}
+
+// measure asks the shepherd what the job has used so far.
+func (r *run) measure() {
+	select {
+	case <-r.begun:
+	default:
+		return
+	}
+	if reply, err := r.socket().Call(shepherd.Request{}); err == nil {
+		r.update(reply.Status)
+	}
+	r.m.mu.Lock()
+	defer r.m.mu.Unlock()
+	if r.Meter.GPUs > 0 && r.status.Phase == momapi.Running && r.m.ctx.Err() == nil {
+		r.save()
+	}
+}
+
+// update takes in the status of a job that has not ended.
+func (r *run) update(seen shepherd.Status) {
+	r.m.mu.Lock()
+	defer r.m.mu.Unlock()
+	before := r.status
+	if before.Phase == momapi.Ended || seen.Revision < before.Revision {
+		return
+	}
+	r.absorb(seen)
+	r.status.Phase = momapi.Running
+	if before.Phase != momapi.Running || before.Revision != seen.Revision {
+		r.m.news.addRun(r.ID)
+	}
+	if before.Phase == momapi.Running {
+		return
+	}
+	if r.process == nil && seen.Paused { // taken over from an earlier MOM
+		r.m.cores.release(r.Cores)
+		r.paused = true
+	}
+	if r.want.Revision > seen.Revision {
+		r.heed(r.want)
+	} else if r.process != nil {
+		r.settleCores()
+	}
+}
+
+func (r *run) absorb(seen shepherd.Status) {
+	s := &r.status
+	s.Revision, s.Session, s.Dir, s.Comment = seen.Revision, int64(seen.Session), seen.Dir, seen.Comment
+	s.Used = job.Usage{Walltime: int64(seen.Walltime / time.Second), CPUMillis: seen.CPUTime.Milliseconds(), Mem: seen.Memory, VMem: seen.WithSwap}
+	if seen.Walltime > 0 {
+		s.Used.CPUPercent = int64(100 * seen.CPUTime.Seconds() / seen.Walltime.Seconds())
+	}
+}
+
+// reported returns the status with what is known of the GPUs. The caller holds the lock.
+func (r *run) reported() momapi.RunStatus {
+	status := r.status
+	r.Meter.Fill(&status.Used)
+	status.GPUIdle = int64(r.Meter.Idle)
+	if r.Note != "" && status.Comment != "" {
+		status.Comment += "; "
+	}
+	status.Comment += r.Note
+	return status
+}
