@@ -27,7 +27,7 @@ const (
 	Ping   Subject = "ping"   // of the leader
 )
 
-// Servers carries the list of servers to every host when it changes.
+// Servers tells every host that the list of servers has changed.
 const Servers = "servers"
 
 // Leader carries a momapi.Command from each new leader to every host.

@@ -73,6 +73,15 @@ func NewAuthority(now time.Time) (Authority, error) {
 	return Authority{Certificate: certificate, Key: der}, err
 }
 
+// Own returns the applicant that holds a private key.
+func Own(name string, key []byte) (Applicant, error) {
+	request, err := Apply(name, key)
+	if err != nil {
+		return Applicant{}, err
+	}
+	return ReadApplication(request)
+}
+
 // Applicant is a host that has shown that it holds a key.
 type Applicant struct {
 	Name   string

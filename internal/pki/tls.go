@@ -34,18 +34,25 @@ func Verify(peer []*x509.Certificate, authority string, use x509.ExtKeyUsage) er
 	return err
 }
 
+// Credentials are what one end of a connection trusts and shows. They are read at each handshake.
+type Credentials interface {
+	// Authority returns the Hash of the CA's certificate.
+	Authority() string
+	// Certificate returns this end's chain, or an empty one before the host has joined.
+	Certificate() *tls.Certificate
+}
+
 // ToServer returns the configuration of a connection whose other end must be a server of the cluster.
-// own returns this end's certificate, or an empty one before the host has joined.
-func ToServer(authority string, own func() *tls.Certificate) *tls.Config {
+func ToServer(own Credentials) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		// A server is known by its CA and its role, not by its address, so VerifyConnection does the checking.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			return Verify(state.PeerCertificates, authority, x509.ExtKeyUsageServerAuth)
+			return Verify(state.PeerCertificates, own.Authority(), x509.ExtKeyUsageServerAuth)
 		},
-		GetClientCertificate:   func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own(), nil },
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own(), nil },
+		GetClientCertificate:   func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own.Certificate(), nil },
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own.Certificate(), nil },
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
 	}
@@ -53,14 +60,14 @@ func ToServer(authority string, own func() *tls.Certificate) *tls.Config {
 
 // FromHosts returns the configuration of a server's port. It lets in a peer
 // with no certificate, who may only ask to join.
-func FromHosts(authority string, own func() *tls.Certificate) *tls.Config {
-	config := ToServer(authority, own)
+func FromHosts(own Credentials) *tls.Config {
+	config := ToServer(own)
 	config.ClientAuth = tls.RequestClientCert
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		if len(state.PeerCertificates) == 0 {
 			return nil
 		}
-		return Verify(state.PeerCertificates, authority, x509.ExtKeyUsageClientAuth)
+		return Verify(state.PeerCertificates, own.Authority(), x509.ExtKeyUsageClientAuth)
 	}
 	return config
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
-const tokenPrefix = "kerf1."
+// TokenPrefix begins every token, and holds the version of its format.
+const TokenPrefix = "kerf1."
 
 // Token is all that a host needs to join a cluster.
 type Token struct {
@@ -24,15 +25,15 @@ type Token struct {
 func (t Token) String() string {
 	data := wire.Encode(t)
 	data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(data)
+	return TokenPrefix + base64.RawURLEncoding.EncodeToString(data)
 }
 
 // ParseToken reads a token, even one that a mail program has wrapped.
 func ParseToken(text string) (Token, error) {
 	var token Token
-	encoded, ok := strings.CutPrefix(strings.Join(strings.Fields(text), ""), tokenPrefix)
+	encoded, ok := strings.CutPrefix(strings.Join(strings.Fields(text), ""), TokenPrefix)
 	if !ok {
-		return token, errors.New(`a token begins with "` + tokenPrefix + `": make one with "kerf token" on a server`)
+		return token, errors.New(`a token begins with "` + TokenPrefix + `": make one with "kerf token" on a server`)
 	}
 	data, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	end := len(data) - crc32.Size

@@ -3,7 +3,6 @@ package broker
 
 import (
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,6 +17,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/kerf-hpc/kerf/internal/pki"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -36,8 +36,7 @@ const accounts = `accounts { HOSTS: {}, STORE: {jetstream: enabled} }`
 type Network struct {
 	Listen    string // HOST:PORT for hosts; servers use the port above
 	Advertise string // HOST:PORT, as other machines reach Listen
-	Authority string // the hash of the CA's certificate
-	Own       func() *tls.Certificate
+	Own       pki.Credentials
 }
 
 // Cluster is a broker's place among three. The zero value stands alone.
@@ -126,7 +125,7 @@ func (b *Broker) options(store string, cluster Cluster) (*server.Options, error)
 	if o.Host, o.Port, err = SplitAddress(b.network.Listen); err != nil {
 		return nil, err
 	}
-	o.TLSConfig, o.TLSHandshakeFirst = b.door.hostTLS(b.network), true
+	o.TLSConfig, o.TLSHandshakeFirst = pki.FromHosts(b.network.Own), true
 	o.MaxSubs = 1000 // on one connection
 	if !cluster.Replicated() {
 		return o, nil

@@ -147,12 +147,10 @@ func (b *Broker) Admit(registry members.Registry) {
 	}
 }
 
-func (d *door) hostTLS(n *Network) *tls.Config { return pki.FromHosts(n.Authority, n.Own) }
-
 // peerTLS serves both ends of a route. It takes any server that is not known to be retired,
 // since one that has been away must be able to learn of new ones.
 func (d *door) peerTLS(n *Network) *tls.Config {
-	config := pki.ToServer(n.Authority, n.Own)
+	config := pki.ToServer(n.Own)
 	isServer := config.VerifyConnection
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		if err := isServer(state); err != nil {

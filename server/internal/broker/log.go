@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// logger passes NATS's messages on, each a level lower: most of its warnings, such as
+// logger passes NATS's messages on, at lower levels: most of its warnings, and errors such as
 // a peer that is away, are routine, and Kerf reports the ones that are not.
 type logger struct {
 	log   *slog.Logger
@@ -23,7 +23,7 @@ func (l *logger) print(level slog.Level, format string, args []any) {
 func (l *logger) Tracef(string, ...any)              {}
 func (l *logger) Debugf(string, ...any)              {}
 func (l *logger) Noticef(format string, args ...any) { l.print(slog.LevelDebug, format, args) }
-func (l *logger) Warnf(format string, args ...any)   { l.print(slog.LevelInfo, format, args) }
+func (l *logger) Warnf(format string, args ...any)   { l.print(slog.LevelDebug, format, args) }
 func (l *logger) Errorf(format string, args ...any)  { l.print(slog.LevelInfo, format, args) }
 
 // Fatalf keeps the cause for Start to return.

@@ -86,21 +86,8 @@ func CheckBackup(path string) error {
 	return nil
 }
 
-// Restore puts a backup in an empty folder. The journal that is next opened there begins with it, on one server.
-func Restore(dir, backup string) error {
-	file, err := os.Open(backup)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return durable.Write(folder(dir).incoming(), func(w io.Writer) error {
-		_, err := io.Copy(w, file)
-		return err
-	})
-}
+// Restore moves a backup into an empty folder. The journal that is next opened there begins with it, on one server.
+func Restore(dir, backup string) error { return os.Rename(backup, folder(dir).incoming()) }
 
 // Salvage lets the journal in a folder drop everything from its first missing record on, when it is next opened.
 // Of a replicated journal, whose log cannot be read without a majority, it keeps the newest snapshot.

@@ -68,3 +68,6 @@ func (d *disk) complain(free int64) error {
 }
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// Stalled returns an error while the disk is too full for the journal to go on.
+func (j *Journal) Stalled() error { return j.disk.full() }

@@ -47,6 +47,9 @@ func (j *Journal) follow(ctx context.Context) (elected bool, err error) {
 	case missing:
 		return false, j.fetch(ctx, err)
 	}
+	if err == nil {
+		j.OnCurrent()
+	}
 	if _, pending := j.pendingCluster(); pending && (err == nil || !alone) {
 		return false, errors.Join(err, j.regroup(ctx))
 	}

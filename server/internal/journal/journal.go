@@ -30,6 +30,8 @@ type Options struct {
 	Join broker.Cluster
 	// OnFull, if set, is called when a full disk stops the journal, and its result when there is room again.
 	OnFull func(cause error) (relieved func())
+	// OnCurrent, if set, is called whenever the machine has all the records that this server can read.
+	OnCurrent func()
 	// SnapshotBytes is the least growth of the log between snapshots. The default suits all but tests.
 	SnapshotBytes int64
 }
@@ -56,6 +58,9 @@ type Journal struct {
 func Open(options Options) (_ *Journal, err error) {
 	if options.SnapshotBytes == 0 {
 		options.SnapshotBytes = 2 << 20
+	}
+	if options.OnCurrent == nil {
+		options.OnCurrent = func() {}
 	}
 	j := &Journal{Options: options, wished: make(chan struct{}, 1)}
 	j.snapshots.dir, j.disk.dir = folder(j.Dir).snapshots(), j.Dir

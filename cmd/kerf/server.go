@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kerf-hpc/kerf/internal/account"
+	"github.com/kerf-hpc/kerf/internal/daemon"
+	"github.com/kerf-hpc/kerf/server"
+)
+
+func init() {
+	commands = append(commands, &cli.Command{
+		Name: "server", Usage: "run a server of a cluster of several machines",
+		Description: "The first server founds the cluster. Two more that --join make it highly available.\nA later start needs only --dir.",
+		Flags: []cli.Flag{
+			dirFlag(), detachFlag(), joinFlag(),
+			&cli.StringFlag{Name: "listen", Usage: "the `HOST:PORT` for other hosts; servers also use the port above"},
+			&cli.StringFlag{Name: "advertise", Usage: "the `HOST:PORT` at which others reach this server, if it is not that of --listen"},
+			&cli.StringFlag{Name: "layout", TakesFile: true, Usage: "give a new cluster the name and qmgr text of a `layout`"},
+		},
+		Before: hideToken,
+		Action: func(c *cli.Context) error {
+			return daemon.Run(newDir(c), c.Bool("detach"), func(p *daemon.Process) error { return runServer(c, p) })
+		},
+	})
+}
+
+func runServer(c *cli.Context, p *daemon.Process) error {
+	token, err := takeToken()
+	if err != nil {
+		return err
+	}
+	settings, err := daemon.LoadAs(p.Dir, daemon.Server)
+	if err != nil {
+		return err
+	}
+	settings.Listen = cmp.Or(c.String("listen"), settings.Listen)
+	settings.Advertise = cmp.Or(c.String("advertise"), settings.Advertise)
+	options := server.Options{Dir: p.Dir, Level: p.Level, Name: shortHostname(), Listen: settings.Listen}
+	if options.Host, err = publicAddress(settings); err != nil {
+		return err
+	}
+	if token != nil {
+		options.Token = token.String()
+	}
+	chosen, err := chooseLayout(c, &settings)
+	if err != nil {
+		return err
+	}
+	if chosen != nil {
+		options.Name, options.Qmgr = cmp.Or(chosen.Name, options.Name), chosen.Qmgr
+	}
+	if uid := os.Geteuid(); uid != 0 {
+		owner, err := account.LookupUID(uint32(uid))
+		if err != nil {
+			return fmt.Errorf("cannot find your account: %w", err)
+		}
+		options.Manager = owner.Name
+	}
+	if err := server.Check(options); err != nil {
+		return err
+	}
+	options.OnReady = func(notice string) {
+		if notice != "" {
+			p.Notice("%s", notice)
+		}
+		p.Ready()
+	}
+	return p.Serve(func(ctx context.Context) error {
+		options.Log, options.OnEntered = p.Log, func() error { return settings.Save(p.Dir) }
+		return server.Run(ctx, options)
+	})
+}
+
+// publicAddress returns where other machines reach a server.
+func publicAddress(settings daemon.Settings) (string, error) {
+	if settings.Listen == "" {
+		return "", errors.New("say where the server listens, such as --listen " + shortHostname() + ":15001")
+	}
+	address := cmp.Or(settings.Advertise, settings.Listen)
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return "", fmt.Errorf("%+.80q is no address: give HOST:PORT, such as %s:15001", address, shortHostname())
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	return net.JoinHostPort(host, port), err
+}

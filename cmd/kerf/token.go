@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/pki"
+	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+func init() {
+	commands = append(commands, &cli.Command{
+		Name: "token", Usage: "print a token with which hosts join", ArgsUsage: "mom|login|server",
+		Flags: []cli.Flag{
+			dirFlag(),
+			&cli.StringFlag{Name: "ttl", Value: "1h", Usage: "how `long` it can be used, such as 30m or 48:00:00, or with --hosts never"},
+			&cli.StringFlag{Name: "hosts", Usage: "the only `names` that may use it, such as cn[01-64]; they may join again after losing their disks"},
+		},
+		Action: flagsAnywhere(makeToken),
+	}, &cli.Command{
+		Name: "revoke", Usage: "put hosts or a stopped server out of the cluster, or withdraw tokens", ArgsUsage: "HOSTS|HOST:PORT|TOKEN...",
+		Flags:  []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "tokens", DisableDefaultText: true, Usage: "withdraw every token"}},
+		Action: flagsAnywhere(revoke),
+	})
+}
+
+func makeToken(c *cli.Context, operands []string) (err error) {
+	if len(operands) != 1 {
+		return errors.New(`say what the token is for: "kerf token mom", "kerf token login" or "kerf token server"`)
+	}
+	order := clusterapi.TokenOrder{Role: strings.ToLower(operands[0])}
+	if order.Lifetime, err = parseLifetime(c.String("ttl")); err != nil {
+		return err
+	}
+	if c.IsSet("hosts") {
+		if order.Hosts, err = vnode.ExpandNames(c.String("hosts")); err != nil {
+			return err
+		}
+	}
+	token, err := askDaemon(c, clusterapi.MakeToken, order)
+	if err == nil {
+		_, err = fmt.Println(token)
+	}
+	return err
+}
+
+func parseLifetime(text string) (time.Duration, error) {
+	const longest = 100 * 365 * 24 * 3600
+	if strings.EqualFold(text, "never") {
+		return 0, nil
+	}
+	if lifetime, err := time.ParseDuration(text); err == nil && lifetime > 0 {
+		return lifetime, nil
+	}
+	if seconds, err := selectspec.ParseDuration(text); err == nil && seconds > 0 && seconds < longest {
+		return time.Duration(seconds) * time.Second, nil
+	}
+	return 0, fmt.Errorf("--ttl %+.40q is no length of time: write it like 30m, 12h, 48:00:00 or never", text)
+}
+
+func revoke(c *cli.Context, operands []string) error {
+	order := clusterapi.Revocation{AllTokens: c.Bool("tokens")}
+	if len(operands) == 0 && !order.AllTokens {
+		return errors.New("say what to revoke: hosts such as cn[01-04], a server's HOST:PORT, a token, or --tokens")
+	}
+	for _, operand := range operands {
+		names := []string{operand}
+		var err error
+		switch {
+		case strings.HasPrefix(operand, pki.TokenPrefix):
+			var token pki.Token
+			token, err = pki.ParseToken(operand)
+			names, order.Secrets = nil, append(order.Secrets, token.Secret)
+		case !strings.Contains(operand, ":"):
+			names, err = vnode.ExpandNames(operand)
+		}
+		if err != nil {
+			return err
+		}
+		order.Names = append(order.Names, names...)
+	}
+	_, err := askDaemon(c, clusterapi.Revoke, order)
+	return err
+}

@@ -1,0 +1,59 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-hpc/kerf/internal/client"
+)
+
+// throughFolder calls use with a short path to a folder's socket, whose own may not fit an address.
+func throughFolder(dir string, use func(socket string) error) error {
+	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(folder)
+	return use(client.Socket("/proc/self/fd/" + strconv.Itoa(folder)))
+}
+
+// listen replaces the socket in one step: a command that finds none does not wait for the daemon.
+func listen(dir string, mode os.FileMode) (listener *net.UnixListener, err error) {
+	err = throughFolder(dir, func(socket string) error {
+		draft := socket + ".new"
+		os.Remove(draft)
+		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: draft}); err != nil {
+			return err
+		}
+		listener.SetUnlinkOnClose(false)
+		if err := errors.Join(os.Chmod(draft, mode), os.Rename(draft, socket)); err != nil {
+			listener.Close()
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the socket %s: %w", client.Socket(dir), err)
+	}
+	return listener, nil
+}
+
+// peer returns the user who connected, as the kernel saw it.
+func peer(link *net.UnixConn) (uid uint32, err error) {
+	raw, err := link.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var credentials *unix.Ucred
+	if failure := raw.Control(func(fd uintptr) {
+		credentials, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	}); failure != nil || err != nil {
+		return 0, errors.Join(failure, err)
+	}
+	return credentials.Uid, nil
+}

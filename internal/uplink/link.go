@@ -1,0 +1,139 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/pki"
+)
+
+const (
+	// A server that misses two pings is left for another.
+	pingEvery = 3 * time.Second
+	// longestPause bounds the random wait between rounds of reconnecting.
+	longestPause = 3 * time.Second
+	// checkEvery is how often a host looks at its certificate's age, and asks for the list of servers unprompted.
+	checkEvery = 10 * time.Minute
+	retryAfter = 2 * time.Second
+)
+
+// Link is a member's connection to the servers. It mends itself for as long as Keep runs.
+type Link struct {
+	Conn *nats.Conn
+
+	id      *Identity
+	token   *pki.Token
+	log     *slog.Logger
+	asking  sync.Mutex // guards pool
+	pool    []string
+	news    chan struct{} // the list of servers may have changed
+	refused chan struct{} // a server would not let this host in
+}
+
+// Dial returns at once, even if no server answers. With a token, a host that the cluster has lost joins again.
+func Dial(id *Identity, token *pki.Token, log *slog.Logger) (*Link, error) {
+	papers := id.Papers()
+	l := &Link{id: id, token: token, log: log, pool: papers.Servers, news: make(chan struct{}, 1), refused: make(chan struct{}, 1)}
+	connected := func(conn *nats.Conn) {
+		log.Info("connected", "server", conn.ConnectedAddr())
+		nudge(l.news)
+	}
+	var err error
+	l.Conn, err = dial(l.pool, id, papers.Name,
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.CustomReconnectDelay(backOff),
+		nats.ReconnectBufSize(-1), // what was not sent is stale by the time it could be
+		nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(handshakeLimit), nats.ReconnectOnFlusherError(),
+		nats.ConnectHandler(connected), nats.ReconnectHandler(connected), nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the server", "cause", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { l.complain(err) }))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := l.Conn.Subscribe(bus.Servers, func(*nats.Msg) { nudge(l.news) }); err != nil {
+		l.Conn.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// backOff spreads the hosts out, since thousands lose a server at the same moment.
+func backOff(round int) time.Duration {
+	return rand.N(min(longestPause, time.Duration(round+1)*100*time.Millisecond))
+}
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Link) complain(err error) {
+	if errors.Is(err, nats.ErrAuthorization) {
+		l.log.Debug("a server does not let this host in")
+		nudge(l.refused)
+		return
+	}
+	l.log.Warn("trouble on the message bus", "error", err)
+}
+
+// Keep renews the certificate and follows the list of servers, until ctx ends. Its only error is that the host is no member.
+func (l *Link) Keep(ctx context.Context) error {
+	for doubted := false; ; {
+		var err error
+		if doubted || l.id.Due(time.Now()) {
+			// A server that is still loading refuses members too. Only the leader's word counts.
+			err = l.id.enroll(ctx, l.token)
+			if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.Unauthorized {
+				return err
+			}
+		}
+		if err == nil && l.Conn.IsConnected() {
+			_, err = l.Roster(ctx)
+		}
+		wait, refused := checkEvery, l.refused
+		if err != nil {
+			l.log.Debug("cannot check this host's membership", "error", err)
+			wait = retryAfter
+		}
+		if doubted { // ask the leader at most once in a while
+			wait, refused = retryAfter, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-refused:
+			doubted = true
+			continue
+		case <-l.news:
+		case <-time.After(wait):
+		}
+		doubted = false
+	}
+}
+
+// Roster asks for the list of servers, and from then on reconnects to those.
+func (l *Link) Roster(ctx context.Context) (clusterapi.Roster, error) {
+	l.asking.Lock()
+	defer l.asking.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, retryAfter)
+	defer cancel()
+	roster, err := clusterapi.Ask(ctx, l.Conn, l.id.Papers().Name, clusterapi.GetRoster, clusterapi.RosterQuery{})
+	servers := addresses(roster.Servers)
+	if len(servers) == 0 || slices.Equal(servers, l.pool) {
+		return roster, err
+	}
+	l.log.Info("the list of servers has changed", "servers", servers)
+	l.pool = servers
+	return roster, errors.Join(l.Conn.SetServerPool(servers), l.id.Update(func(p *Papers) { p.Servers = servers }))
+}

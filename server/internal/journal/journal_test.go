@@ -1,0 +1,196 @@
+package journal
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/pki"
+	"github.com/kerf-hpc/kerf/internal/wire"
+	"github.com/kerf-hpc/kerf/server/internal/broker"
+)
+
+// written returns the folder of a stopped journal with those records.
+func written(t *testing.T, records []string) string {
+	dir := t.TempDir()
+	n := alone(t, dir)
+	n.addAll(t, records)
+	n.stop()
+	return dir
+}
+
+func blocks(dir string) []string {
+	return must(filepath.Glob(filepath.Join(dir, "journal/*/jetstream/STORE/streams/JOURNAL/msgs/*.blk")))
+}
+
+func snapshotFiles(dir string) []string {
+	return must(filepath.Glob(filepath.Join(dir, "snapshots/0*")))
+}
+
+func TestSnapshotsBoundTheLog(t *testing.T) {
+	records := numbered(0, 300)
+	dir := written(t, records)
+	n := alone(t, dir)
+	n.mustHold(t, records)
+	if state := must(n.stream.state(t.Context())); state.Msgs > 250 || len(snapshotFiles(dir)) != keptSnapshots {
+		t.Errorf("the log has %d records, beside snapshots %v", state.Msgs, snapshotFiles(dir))
+	}
+}
+
+func TestEpochRisesAtEachStart(t *testing.T) {
+	dir := t.TempDir()
+	first := alone(t, dir)
+	before := first.Status().Epoch
+	first.stop()
+	if after := alone(t, dir).Status().Epoch; after <= before {
+		t.Errorf("epoch %d follows %d", after, before)
+	}
+}
+
+func TestTheLargestRecordFits(t *testing.T) {
+	records := []string{strings.Repeat("x", wire.MaxMessage)}
+	dir := written(t, records)
+	must(0, os.RemoveAll(filepath.Join(dir, "snapshots")))
+	alone(t, dir).mustHold(t, records)
+}
+
+func TestADamagedSnapshotLosesNothing(t *testing.T) {
+	records := numbered(0, 60)
+	dir := written(t, records)
+	rewrite(snapshotFiles(dir)[1], func(data []byte) []byte { return bytes.Replace(data, []byte("0007"), []byte("0008"), 1) })
+	alone(t, dir).mustHold(t, records)
+}
+
+func TestDamageIsRefusedAndSalvaged(t *testing.T) {
+	inBlock := func(change func(data []byte, fifth int) []byte) func(string) {
+		return func(dir string) {
+			rewrite(blocks(dir)[0], func(data []byte) []byte { return change(data, bytes.Index(data, []byte("record 0004"))) })
+		}
+	}
+	for name, test := range map[string]struct {
+		written, kept int
+		damage        func(dir string)
+	}{
+		"a changed byte": {7, 4, inBlock(func(data []byte, at int) []byte { data[at+100]++; return data })},
+		"a lost tail":    {7, 4, inBlock(func(data []byte, at int) []byte { return data[:at] })},
+		"a lost block":   {7, 0, func(dir string) { must(0, os.Remove(blocks(dir)[0])) }},
+		"a lost store":   {7, 0, func(dir string) { must(0, os.RemoveAll(filepath.Join(dir, "journal"))) }},
+		"lost snapshots": {60, 0, func(dir string) { must(0, os.RemoveAll(filepath.Join(dir, "snapshots"))) }},
+		"a tail and index": {7, 4, func(dir string) {
+			inBlock(func(data []byte, at int) []byte { return data[:at] })(dir)
+			must(0, os.Remove(filepath.Join(filepath.Dir(blocks(dir)[0]), "index.db")))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			records := numbered(0, test.written)
+			dir := written(t, records)
+			test.damage(dir)
+			for range 2 { // the first refusal must not mend the evidence away
+				n := start(t, dir, nil, broker.Cluster{})
+				eventually(t, "a verdict", func() bool { return n.leads() || len(n.exited) > 0 })
+				if n.leads() {
+					t.Fatalf("it leads with %d of %d records", len(n.all()), len(records))
+				}
+				if err := <-n.exited; err == nil || !strings.Contains(err.Error(), "kerf restore") {
+					t.Fatalf("got %v, want the way to recover", err)
+				}
+				n.stop()
+			}
+			must(0, Salvage(dir))
+			n := alone(t, dir)
+			n.mustHold(t, records[:test.kept])
+			n.addAll(t, records[test.kept:])
+			n.stop()
+			alone(t, dir).mustHold(t, records)
+		})
+	}
+}
+
+func TestBackup(t *testing.T) {
+	for _, count := range []int{0, 3, 47} {
+		records := numbered(0, count+2)
+		live := alone(t, t.TempDir())
+		live.addAll(t, records[:count])
+		var backup bytes.Buffer
+		must(0, live.Backup(t.Context(), &backup))
+		file, dir := filepath.Join(t.TempDir(), "backup"), t.TempDir()
+
+		must(0, os.WriteFile(file, backup.Bytes()[:backup.Len()-1], 0o600))
+		if CheckBackup(file) == nil {
+			t.Error("a backup that is cut short passes")
+		}
+		must(0, os.WriteFile(file, backup.Bytes(), 0o600))
+		must(0, CheckBackup(file))
+		must(0, Restore(dir, file))
+		restored := alone(t, dir)
+		restored.mustHold(t, records[:count])
+		restored.addAll(t, records[count:])
+		restored.stop()
+		alone(t, dir).mustHold(t, records)
+	}
+}
+
+func TestAForeignRecordFencesTheLeader(t *testing.T) {
+	n := alone(t, t.TempDir())
+	must(0, n.stream.append(t.Context(), n.applied.Load(), record{epoch: n.epoch.Load() + 1}.encode()))
+	if n.add("late") == nil {
+		t.Fatal("a leader wrote after another's epoch")
+	}
+	eventually(t, "a new epoch", n.leads)
+	n.mustHold(t, nil)
+}
+
+func TestThreeServers(t *testing.T) {
+	t.Parallel()
+	authority, records := must(pki.NewAuthority(time.Now())), numbered(0, 150)
+	var networks []*broker.Network
+	var servers []string
+	for range 3 {
+		networks = append(networks, newNetwork(authority))
+		servers = append(servers, networks[len(networks)-1].Listen)
+	}
+	nodes := []*node{start(t, t.TempDir(), networks[0], broker.Cluster{})}
+	leader := func() (seat int) {
+		eventually(t, "a leader, with every replica current", func() bool {
+			seat = slices.IndexFunc(nodes, func(n *node) bool { return n.leads() })
+			return seat >= 0 && (len(nodes) == 1 || nodes[seat].Current(t.Context()))
+		})
+		return seat
+	}
+	allHold := func(want []string) {
+		for _, n := range nodes {
+			eventually(t, "a replica to hold every record", func() bool { return slices.Equal(n.all(), want) })
+		}
+	}
+	nodes[leader()].addAll(t, records[:40])
+
+	nodes[0].SetCluster(broker.Cluster{Servers: slices.Clone(servers)})
+	for seat := 1; seat < 3; seat++ {
+		nodes = append(nodes, start(t, t.TempDir(), networks[seat], broker.Cluster{Seat: seat, Servers: slices.Clone(servers)}))
+	}
+	dead := leader()
+	nodes[dead].addAll(t, records[40:50])
+	allHold(records[:50])
+
+	nodes[dead].stop()
+	nodes[leader()].addAll(t, records[50:140]) // enough to trim what a newcomer needs
+
+	replacement := newNetwork(authority)
+	servers[dead] = replacement.Listen
+	nodes[dead] = start(t, t.TempDir(), replacement, broker.Cluster{Seat: dead, Servers: servers})
+	allHold(records[:140])
+
+	// Only with the newcomer is there a majority now.
+	second := leader()
+	if second == dead {
+		second = (dead + 1) % 3
+	}
+	nodes[second].stop()
+	nodes[leader()].addAll(t, records[140:])
+	nodes = slices.Delete(nodes, second, second+1)
+	allHold(records)
+}

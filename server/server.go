@@ -1,0 +1,197 @@
+// Package server is the daemon that keeps a cluster's jobs and decides where they run.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/daemon"
+	"github.com/kerf-hpc/kerf/internal/gateway"
+	"github.com/kerf-hpc/kerf/internal/uplink"
+	"github.com/kerf-hpc/kerf/server/internal/broker"
+	"github.com/kerf-hpc/kerf/server/internal/core"
+	"github.com/kerf-hpc/kerf/server/internal/journal"
+	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// Options configure a server.
+type Options struct {
+	Dir   string
+	Log   *slog.Logger
+	Level *slog.LevelVar
+
+	// Name and Qmgr set up a new cluster.
+	Name, Qmgr string
+	// Host is the server's own name: with Listen, the HOST:PORT at which other machines reach it.
+	Host string
+
+	// Listen is the address for other machines. Without one the server opens no port.
+	Listen string
+	// Token makes a new server join a cluster, instead of founding one.
+	Token string
+	// Manager is a user whom a new cluster takes as a manager on this server's host, beside root.
+	Manager string
+	// OnEntered is called once the ports, the address and the token have proved good.
+	OnEntered func() error
+
+	// Owner and Hosts are for a cluster in one process: who started it, and the hosts that its MOMs will report.
+	Owner string
+	Hosts []vnode.Host
+	// Private serves no user but the one who runs the server.
+	Private bool
+
+	// OnReady is called, unless there is Beside, when the server has come as far as it can by itself. The notice, if any, says what it waits for.
+	OnReady func(notice string)
+	// Beside, if set, runs while the server does, for MOMs that share its process. The server
+	// stops when it returns, and only then, so it can still use the server after ctx has ended.
+	Beside func(ctx context.Context, local Local) error
+}
+
+// Local is a server as MOMs in its own process see it.
+type Local interface {
+	// Connect returns a connection to the server's bus.
+	Connect() (*nats.Conn, error)
+	// WaitHosts returns once the hosts take jobs.
+	WaitHosts(ctx context.Context, names []string) error
+	// RemoveHost forgets a host.
+	RemoveHost(ctx context.Context, name string) error
+	// Shutdown ends the running jobs, and starts no more.
+	Shutdown(ctx context.Context) error
+}
+
+// Check returns the error that Run would meet in the settings of a new cluster.
+func Check(options Options) error {
+	if options.Listen != "" {
+		for _, address := range []string{options.Listen, options.Host} {
+			if _, _, err := broker.SplitAddress(address); err != nil {
+				return err
+			}
+		}
+	}
+	return core.Check(options.Name, options.directives(), options.Hosts)
+}
+
+// directives returns the qmgr text of a new cluster.
+func (o Options) directives() string {
+	if o.Manager == "" {
+		return o.Qmgr
+	}
+	return fmt.Sprintf("%s\nset server managers += \"%s@%s\"\n", o.Qmgr, o.Manager, members.Machine(o.Host))
+}
+
+// server ties a core to its journal and to the bus.
+type server struct {
+	Options
+	*core.Core
+	identity *uplink.Identity // nil without a network
+	broker   *broker.Broker
+	journal  *journal.Journal
+	conn     *nats.Conn
+	roll     roll
+}
+
+// Run serves until ctx ends. Jobs go on when it returns.
+func Run(ctx context.Context, options Options) error {
+	if err := takeBackup(options.Dir, options.Log); err != nil {
+		return err
+	}
+	s := &server{Options: options}
+	s.roll.changed = make(chan struct{}, 1)
+	var network *broker.Network
+	var seats broker.Cluster
+	if s.Listen != "" {
+		var err error
+		if seats, err = s.enter(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
+		network = &broker.Network{Listen: s.Listen, Advertise: s.Host, Own: s.identity}
+	}
+	s.broker = broker.New(network, s.Log)
+	var err error
+	s.journal, err = journal.Open(journal.Options{
+		Dir: daemon.StateDir(s.Dir), Broker: s.broker, Log: s.Log, Join: seats, OnFull: s.refuseAll, OnCurrent: s.publish,
+	})
+	if err != nil {
+		return err
+	}
+	defer s.journal.Close()
+	if s.conn, err = s.Connect(); err != nil {
+		return err
+	}
+	defer s.conn.Close()
+	s.Core, err = core.New(core.Options{
+		Dir: s.Dir, Name: s.Name, Qmgr: s.directives(), Conn: s.conn, Host: s.Host, Owner: s.Owner,
+		Log: s.Log, Level: s.Level, Hosts: s.Hosts, OnMembers: s.noteMembers,
+	})
+	if err != nil {
+		return err
+	}
+	core.HandleManager(s.Core, clusterapi.MakeToken, s.makeToken)
+	core.HandleManager(s.Core, clusterapi.Revoke, s.revoke)
+	core.HandleManager(s.Core, clusterapi.Authorize, authorize)
+	return errors.Join(s.serve(ctx), s.Close())
+}
+
+// Connect implements Local.
+func (s *server) Connect() (*nats.Conn, error) {
+	return s.broker.Connect(broker.Hosts, nats.CustomInboxPrefix(bus.Inbox.For(s.Host)))
+}
+
+func (s *server) serve(asked context.Context) error {
+	// The gateway has a connection of its own, so that long answers do not queue behind hosts' reports.
+	conn, err := s.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	rosters, err := answer(asked, s, clusterapi.GetRoster, s.roster)
+	if err != nil {
+		return err
+	}
+	defer rosters()
+	commands, err := gateway.Listen(gateway.Options{
+		Dir: s.Dir, Host: s.Host, Conn: conn, Log: s.Log, Private: s.Private, Backup: s.journal.Backup,
+	})
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(asked))
+	defer stop()
+	parts, ctx := errgroup.WithContext(running)
+	parts.Go(func() error { return s.journal.Run(ctx, machine{s.Core, s}) })
+	parts.Go(func() error { return commands.Serve(ctx) })
+	if s.identity != nil {
+		parts.Go(func() error { return s.keepMembership(ctx) })
+	}
+	parts.Go(func() error {
+		defer stop()
+		either, cancel := context.WithCancelCause(asked)
+		defer cancel(nil)
+		defer context.AfterFunc(ctx, func() { cancel(nil) })()
+		if s.Beside != nil {
+			return s.Beside(either, s)
+		}
+		if notice := s.awaitService(either); either.Err() == nil {
+			s.OnReady(notice)
+		}
+		<-either.Done()
+		return nil
+	})
+	return parts.Wait()
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
