@@ -66,7 +66,7 @@ type Change struct {
 	DropTokens []string   `cbor:"3,keyasint,omitempty"` // hashes
 	Token      *Token     `cbor:"4,keyasint,omitempty"`
 	Join       *Host      `cbor:"5,keyasint,omitempty"`
-	Replicated *bool      `cbor:"6,keyasint,omitempty"`
+	Replicated *bool      `cbor:"6,keyasint,omitzero"`
 }
 
 // Apply makes a change, which the leader has checked.
