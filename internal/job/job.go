@@ -78,6 +78,7 @@ type Job struct {
 	End       *End         `cbor:"22,keyasint,omitempty"` // of a job that is over
 	Shown     *Shown       `cbor:"23,keyasint,omitempty"` // filled in for a listing or a hook, and not stored
 	RetryAt   int64        `cbor:"24,keyasint,omitempty"` // after a start that failed, it is not tried before this
+	Erased    bool         `cbor:"25,keyasint,omitempty"` // it is to leave no history
 }
 
 // Shown is what a reader of a job sees beyond what is stored with it.
@@ -119,6 +120,9 @@ type Spec struct {
 	MaxRunning int64                `cbor:"29,keyasint,omitempty"` // elements of an array at once; 0 for no limit
 	// Others is the job as each of Queues after the first completes it.
 	Others []*Spec `cbor:"30,keyasint,omitempty"`
+	// Groups is all the owner's groups, for the ACLs of queues that it moves to.
+	Groups []string `cbor:"31,keyasint,omitempty"`
+	Origin string   `cbor:"32,keyasint,omitempty"` // the queue that it was submitted to
 }
 
 // Walltime returns the job's limit in seconds, or 0 if it has none.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -134,4 +135,10 @@ func (a *Array) remaining() string {
 		return a.Submitted
 	}
 	return a.Remaining.String()
+}
+
+// WantsMail reports whether the job asks for mail when it is aborted (a), begins (b) or ends (e).
+func (j *Job) WantsMail(point rune) bool {
+	points := cmp.Or(j.Spec.MailPoints, "a")
+	return strings.ContainsRune(points, point) && (!j.ID.IsSubjob() || strings.Contains(points, "j"))
 }

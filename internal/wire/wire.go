@@ -18,7 +18,8 @@ import (
 const MaxMessage = 24 << 20
 
 var (
-	encoding = must(cbor.EncOptions{}.EncMode())
+	// A pointer to a struct of zeros says something, so it is not left out.
+	encoding = must(cbor.EncOptions{OmitEmpty: cbor.OmitEmptyGoValue}.EncMode())
 	// Paths and variables are bytes, and need not be UTF-8.
 	decoding = must(cbor.DecOptions{
 		MaxArrayElements: math.MaxInt32,

@@ -1,0 +1,128 @@
+package state
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+)
+
+// The Status of an array: that of its worst element.
+const (
+	someFailed  = 1
+	someAborted = 2
+)
+
+func withArray(j job.Job) *job.Job {
+	array := *j.Array
+	j.Array = &array
+	return &j
+}
+
+// elementMoved keeps an array's counts in step with one element, whose record was nil before its first start.
+func (s *State) elementMoved(now int64, was, is *job.Job) {
+	parent := withArray(*s.Job(is.ID.Parent()))
+	array := parent.Array
+	if was == nil {
+		array.Remaining = array.Remaining.Without(is.ID.Index)
+	} else {
+		*counter(array, was.State)--
+	}
+	switch {
+	case !is.State.Over():
+		*counter(array, is.State)++
+	case is.End.Deleted || is.End.Status < 0:
+		array.Status = someAborted
+	case is.End.Status > 0:
+		array.Status = max(array.Status, someFailed)
+	}
+	parent.Modified = now
+	s.put(parent)
+}
+
+func counter(array *job.Array, state job.State) *int32 {
+	switch state {
+	case job.Running, job.Suspended:
+		return &array.Running
+	case job.Exiting:
+		return &array.Exiting
+	}
+	return &array.Queued
+}
+
+func (s *State) arrayBegun(now int64, id job.ID) {
+	if s.Job(id).Array.Started != 0 {
+		return
+	}
+	j := withArray(*s.Job(id))
+	j.Array.Started, j.Comment = now, "Job Array Began at "+time.Unix(now, 0).Format(commentTime)
+	if j.State == job.Queued {
+		j.State = job.Begun
+	}
+	s.put(j)
+	s.record(now, accounting.Started, j, "", "")
+	s.mail(j, 'b', "Begun execution")
+	s.announce(j)
+}
+
+// finishIfSpent ends an array once none of its elements is left.
+func (s *State) finishIfSpent(now int64, id job.ID) {
+	j := *s.Job(id)
+	array := j.Array
+	if len(array.Remaining) > 0 || array.Queued+array.Running+array.Exiting > 0 {
+		return
+	}
+	s.withdraw(now, id)
+	j.End = &job.End{Time: now, Ran: array.Started != 0, Status: array.Status, Deleted: array.Deleted || array.Started == 0}
+	if !array.Deleted && j.End.Ran {
+		j.Comment += [...]string{" and finished", " and failed", " and failed"}[array.Status]
+	}
+	s.finish(now, &j)
+	if j.End.Ran {
+		s.record(now, accounting.Ended, &j, "", "")
+		s.mail(&j, 'e', "Execution terminated")
+	}
+}
+
+// deleteElements ends all of an array, or the elements that the order names.
+func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
+	j := withArray(whole)
+	j.Array.Remaining, j.Modified = nil, now
+	if order.Indices == nil {
+		j.Array.Deleted, j.Comment = true, order.Comment
+	} else {
+		j.Array.Remaining = whole.Array.Remaining.Minus(order.Indices)
+	}
+	if j.Array.Remaining.Len() < whole.Array.Remaining.Len() {
+		j.Array.Status = someAborted
+	}
+	s.settle(now, *j)
+	for _, element := range s.Elements(j.ID) {
+		switch {
+		case order.Indices != nil && !order.Indices.Has(element.ID.Index):
+		case element.State.Active():
+			s.applyStopped(now, stop{element.ID, job.Stop{Cause: job.Deleted, Grace: order.Grace, Comment: order.Comment}, order.Requestor})
+		default:
+			s.applyDeleted(now, deletion{ID: element.ID, Requestor: order.Requestor, Comment: order.Comment})
+		}
+	}
+	if s.Job(j.ID) != nil {
+		s.finishIfSpent(now, j.ID)
+	}
+}
+
+// passDown gives an array's requeued elements its new queue, request and holds.
+func (s *State) passDown(now int64, was, array *job.Job) {
+	for _, element := range s.Elements(array.ID) {
+		if element.State.Active() {
+			continue
+		}
+		j := *element
+		if array.Spec != was.Spec || array.Queue != was.Queue {
+			j.Queue, j.Spec = array.Queue, array.Spec
+		}
+		j.Order = cmp.Or(array.Order, j.Order)
+		s.settle(now, j)
+	}
+}

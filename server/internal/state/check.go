@@ -1,0 +1,123 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/config"
+	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/server/internal/sched"
+)
+
+// check refuses an edit whose result could not work.
+func (s *State) check(e *edit) error {
+	next := s.config.with(e.change)
+	if e.change.Server != nil {
+		if err := next.checkServer(); err != nil {
+			return err
+		}
+	}
+	for name, queue := range e.change.Queues {
+		if err := s.checkQueue(next, s.config.Queues[name], queue); err != nil {
+			return about(name, err)
+		}
+		if queue == nil && next.Server.DefaultQueue == name {
+			server := *next.Server
+			server.DefaultQueue, e.change.Server = "", &server
+			e.warn("%s was the default queue, so now there is none; set the server's default_queue", name)
+		}
+	}
+	for name, h := range e.hosts {
+		if h != nil && h.Node.Queue != "" && (next.Queues[h.Node.Queue] == nil || next.Queues[h.Node.Queue].Routes()) {
+			return about(name, api.Errorf(api.UnknownQueue, "Unknown queue: there is no execution queue %+.80q", h.Node.Queue))
+		}
+	}
+	// Hosts may have left since the settings were made, and that must not block every later change.
+	if err := schedulable(next, merged(s.hosts, e.hosts)); err != nil {
+		if before := schedulable(s.config, s.hosts); before == nil || before.Error() != err.Error() {
+			return api.Errorf(api.BadValue, "Illegal attribute or resource value: %v", err)
+		}
+	}
+	return nil
+}
+
+func schedulable(c *Config, hosts map[string]*Host) error {
+	if len(hosts) == 0 {
+		return nil
+	}
+	var scheduled []sched.Host
+	for _, h := range sortedValues(hosts) {
+		scheduled = append(scheduled, c.scheduled(h))
+	}
+	return sched.Check(c.policy(), scheduled)
+}
+
+func (c *Config) checkServer() error {
+	server := c.Server
+	if server.DefaultQueue != "" && c.Queues[server.DefaultQueue] == nil {
+		return api.Errorf(api.UnknownQueue, "Unknown queue %+.80q; create it first", server.DefaultQueue)
+	}
+	if def, err := c.Catalogue.Find(server.GroupKey); server.GroupKey != "" && (err != nil || !def.PerChunk || def.Consumable) {
+		return api.Errorf(api.BadValue, "node_group_key must be a label of hosts; run: create resource %.80s type=string,flag=h", server.GroupKey)
+	}
+	return c.checkRules(server.Rules)
+}
+
+func (c *Config) checkRules(rules config.Rules) error {
+	for _, least := range rules.Min {
+		if most, bounded := rules.Max.Get(least.Name); bounded && most.N < least.Value.N {
+			return api.Errorf(api.BadValue, "resources_min.%s, %s, would exceed resources_max, %s", least.Name, least.Value, most)
+		}
+	}
+	var err error
+	if rules.Default.Has("select") {
+		_, err = selectspec.Parse(rules.Default.Text("select"), c.Catalogue)
+	}
+	if rules.Default.Has("place") && err == nil {
+		_, err = selectspec.ParsePlace(rules.Default.Text("place"), c.Catalogue)
+	}
+	if err == nil {
+		err = checkValues(rules.Default.Without("min_walltime").Without("max_walltime"))
+	}
+	if err != nil {
+		return api.Errorf(api.BadValue, "Illegal attribute or resource value in resources_default: %v", err)
+	}
+	return nil
+}
+
+func (s *State) checkQueue(next *Config, old, queue *config.Queue) error {
+	if old != nil && (queue == nil || queue.Type != old.Type) {
+		if old.Reservation != "" {
+			return api.Errorf(api.Busy, "Cannot delete busy object: it belongs to a reservation; use pbs_rdel")
+		}
+		if user := s.userOfQueue(old.Name); user != "" {
+			return api.Errorf(api.Busy, "Cannot delete busy object, or change its type: %s uses it", user)
+		}
+	}
+	switch {
+	case queue == nil:
+		return nil
+	case len(queue.Destinations) > 0 && !queue.Routes():
+		return api.Errorf(api.BadValue, "only a routing queue has route_destinations; set queue_type = Route first")
+	case slices.Contains(queue.Destinations, queue.Name):
+		return api.Errorf(api.BadValue, "a queue cannot route to itself")
+	}
+	return next.checkRules(queue.Rules)
+}
+
+func (s *State) userOfQueue(name string) string {
+	for _, h := range sortedValues(s.hosts) {
+		if h.Node.Queue == name {
+			return "node " + h.Hardware.Name
+		}
+	}
+	for j := range s.Jobs(0) {
+		if j.Queue == name || slices.Contains(j.Spec.Queues, name) {
+			return "job " + j.ID.On(s.name)
+		}
+	}
+	if s.holdsJobs(name) {
+		return "an element of an array"
+	}
+	return ""
+}

@@ -1,0 +1,250 @@
+package state
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+// Control carries out an order on one of its jobs. Signals and messages are not its business: they change no state.
+func (s *State) Control(now int64, caller Caller, order api.Order, name string) error {
+	switch order.Action {
+	case api.Delete:
+		return s.delete(now, caller, order, name)
+	case api.Hold, api.Release:
+		return s.changeHolds(now, caller, order, name)
+	case api.Signal:
+		return s.suspend(now, caller, name, strings.EqualFold(order.Text, "suspend"))
+	case api.Rerun:
+		return s.rerun(now, caller, name, order.Force)
+	case api.Move:
+		return s.move(now, caller, name, order.Text)
+	case api.Run:
+		return s.force(now, caller, name, order.Text)
+	}
+	return api.Errorf(api.InvalidRequest, "Invalid request: this server does not know the action %+.40q", order.Action)
+}
+
+func (s *State) delete(now int64, caller Caller, order api.Order, name string) error {
+	j, indices, err := s.Resolve(name)
+	if err != nil {
+		return err
+	}
+	if order.Erase && j.State.Over() && indices == nil && caller.Commands(j) {
+		s.emit(Event{Time: now, Erased: &j.ID})
+		return nil
+	}
+	checked := j
+	if indices.Len() == 1 {
+		checked = s.Find(j.ID.Subjob(indices[0].First))
+	}
+	if err := s.checkCommand(caller, checked); err != nil {
+		return err
+	}
+	if order.Erase && indices != nil {
+		return wholeArrayOnly(j.ID)
+	}
+	if order.Erase {
+		erased := *j
+		erased.Erased = true
+		s.replace(now, &erased)
+	}
+	var grace int64
+	if !order.Force {
+		grace = s.config.Queues[j.Queue].KillDelay
+	}
+	s.end(now, j, deletion{Indices: indices, Requestor: caller.String(), Comment: deletionComment(caller.String()), Grace: grace})
+	return nil
+}
+
+// Abort ends a job in any state, for a cause of the server's.
+func (s *State) Abort(now int64, id job.ID, cause string) {
+	if j := s.Job(id); j != nil {
+		s.end(now, j, deletion{Comment: cause, Grace: s.config.Queues[j.Queue].KillDelay})
+	}
+}
+
+func (s *State) end(now int64, j *job.Job, order deletion) {
+	order.ID = j.ID
+	if j.State.Active() {
+		s.emit(Event{Time: now, Stopped: &stop{j.ID, job.Stop{Cause: job.Deleted, Grace: order.Grace, Comment: order.Comment}, order.Requestor}})
+	} else {
+		s.emit(Event{Time: now, Deleted: &order})
+	}
+}
+
+func (s *State) changeHolds(now int64, caller Caller, order api.Order, name string) error {
+	was, err := s.Commanded(caller, name)
+	if err != nil {
+		return err
+	}
+	holds, err := job.ParseHolds(cmp.Or(order.Text, "u"))
+	if err != nil {
+		return api.Errorf(api.BadValue, "illegal -h value: %v", err)
+	}
+	if holds&^job.UserHold != 0 {
+		if err := caller.Need(attr.Operator, "change holds other than u"); err != nil {
+			return err
+		}
+	}
+	switch {
+	case was.ID.IsSubjob() && (order.Action == api.Hold || s.Job(was.ID) == nil):
+		return wholeArrayOnly(was.ID)
+	case order.Action == api.Hold:
+		j := *was
+		if j.Holds |= holds; !j.State.Active() && j.Array == nil {
+			j.Comment = "Job held by " + caller.User
+		}
+		s.replace(now, &j)
+		return nil
+	}
+	s.release(now, *was, holds)
+	for _, element := range s.Elements(was.ID) {
+		if was.Array != nil && element.Holds != 0 {
+			s.release(now, *element, holds)
+		}
+	}
+	return nil
+}
+
+func (s *State) release(now int64, j job.Job, holds job.Holds) {
+	// The hold after failed starts is its owner's to lift, since the cause is often theirs to fix.
+	if j.Failures >= mostFailedStarts {
+		holds, j.Failures, j.RetryAt = holds|job.SystemHold, 0, 0
+	}
+	if holds&job.SystemHold != 0 && j.Holds&job.SystemHold == 0 && j.Blocked() {
+		j.Depend = nil
+	}
+	if j.Holds &^= holds; j.Holds == 0 && j.State == job.Held && j.Array == nil {
+		j.Comment = ""
+	}
+	s.replace(now, &j)
+}
+
+func (s *State) suspend(now int64, caller Caller, name string, paused bool) error {
+	jobs, err := s.Running(caller, name)
+	if err = cmp.Or(err, caller.Need(attr.Operator, "suspend and resume jobs")); err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		if j.Run.Paused == paused {
+			continue
+		}
+		if err := s.sched.Pause(now, j.ID, paused); err != nil {
+			return api.Errorf(api.NoResources, "it cannot go on yet: %v", err)
+		}
+		order := pause{ID: j.ID, Paused: paused, Comment: "Suspended by " + caller.String()}
+		s.journal(Event{Time: now, Paused: &order})
+		s.setPaused(now, order)
+	}
+	return nil
+}
+
+func (s *State) rerun(now int64, caller Caller, name string, force bool) error {
+	jobs, err := s.Running(caller, name)
+	if err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		if j.Spec.Terminal != nil || j.Spec.NoRerun && !force {
+			return api.Errorf(api.NotRerunnable, "job is not rerunnable: it is interactive, or was submitted with -r n")
+		}
+		s.Stop(now, j.ID, job.Stop{Cause: job.Rerun, Requeue: true, Grace: s.config.Queues[j.Queue].KillDelay, Comment: "Requeued by " + caller.String()})
+	}
+	return nil
+}
+
+func (s *State) waiting(caller Caller, name string) (*job.Job, error) {
+	j, err := s.Commanded(caller, name)
+	if err == nil && j.State.Active() {
+		return nil, badState("it is running")
+	}
+	return j, err
+}
+
+func (s *State) move(now int64, caller Caller, name, queue string) error {
+	if _, err := s.waiting(caller, name); err != nil {
+		return err
+	}
+	if before, _, _ := strings.Cut(queue, "@"); before == "" {
+		queue = s.config.Server.DefaultQueue + queue
+	}
+	return s.Alter(now, caller, name, []attr.Setting{{Name: "queue", Value: queue}}, nil)
+}
+
+// Swap makes two waiting jobs change places.
+func (s *State) Swap(now int64, caller Caller, first, second string) error {
+	a, errA := s.waiting(caller, first)
+	b, errB := s.waiting(caller, second)
+	switch {
+	case errA != nil || errB != nil:
+		return cmp.Or(errA, errB)
+	case a.ID.IsSubjob() || b.ID.IsSubjob():
+		return wholeArrayOnly(a.ID)
+	case a.Queue != b.Queue:
+		return api.Errorf(api.InvalidRequest, "Invalid request: the jobs are in %s and %s; use qmove to bring them into one queue", a.Queue, b.Queue)
+	}
+	one, other := *a, *b
+	one.Order, other.Order = order(b), order(a)
+	if a.Eligible != 0 && b.Eligible != 0 {
+		one.Eligible, other.Eligible = b.Eligible, a.Eligible
+	}
+	s.replace(now, &one)
+	s.replace(now, &other)
+	return nil
+}
+
+// force starts a job now, whatever its holds, its rank and its limits, if there is room.
+func (s *State) force(now int64, caller Caller, name, where string) error {
+	j, err := s.waiting(caller, name)
+	switch err = cmp.Or(err, caller.Need(attr.Operator, "start jobs by hand")); {
+	case err != nil:
+		return err
+	case j.Array != nil:
+		return api.Errorf(api.InvalidRequest, "Invalid request: name one element of the array, such as %s", j.ID.Subjob(j.Array.All[0].First))
+	case s.config.Queues[j.Queue].Routes():
+		return badState("it is in a routing queue; move it with qmove")
+	}
+	queued := cmp.Or(s.Job(j.ID), s.Job(j.ID.Parent()))
+	kept := queued.State == job.Held || queued.State == job.Waiting || queued.RetryAt != 0
+	if kept && queued.Array != nil {
+		return badState("its array is held or waiting; release that with qrls")
+	}
+	if kept {
+		s.sched.Enqueue(now, s.candidate(queued))
+	}
+	plan, err := s.sched.Force(now, j.ID, forcedVnodes(where))
+	if err != nil {
+		if kept {
+			s.sched.Dequeue(now, j.ID)
+		}
+		return api.Errorf(api.NoResources, "Resource temporarily unavailable: %v", err)
+	}
+	if kept {
+		s.journal(Event{Time: now, Freed: &j.ID})
+		s.free(j.ID)
+	}
+	s.carryOut(now, plan)
+	return nil
+}
+
+// free lifts all that keeps a job from running, just before its forced start.
+func (s *State) free(id job.ID) *job.Job {
+	j := *s.Job(id)
+	j.State, j.Holds, j.Depend, j.Failures, j.Eligible = job.Queued, 0, nil, 0, cmp.Or(j.Eligible, s.time)
+	s.put(&j)
+	return &j
+}
+
+// forcedVnodes returns the names in "(a:ncpus=1)+(b[0])".
+func forcedVnodes(where string) (names []string) {
+	for part := range strings.SplitSeq(where, "+") {
+		if name, _, _ := strings.Cut(strings.Trim(part, "() "), ":"); name != "" && name != "-" {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,174 @@
+package state
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+)
+
+const (
+	mostFailedStarts = 3
+	retrySeconds     = 1
+	refusedSeconds   = 30 // after a runjob hook has said no
+)
+
+// Outcome is how a run ended on all its hosts.
+type Outcome struct {
+	ID      job.ID    `cbor:"1,keyasint,omitempty"`
+	Status  int32     `cbor:"2,keyasint,omitempty"`
+	Used    job.Usage `cbor:"3,keyasint,omitempty"`
+	Session int64     `cbor:"4,keyasint,omitempty"`
+	Dir     string    `cbor:"5,keyasint,omitempty"`
+	Comment string    `cbor:"6,keyasint,omitempty"`
+	Heeded  bool      `cbor:"7,keyasint,omitempty"` // it ended because of its Stop, not before it
+	Retry   bool      `cbor:"8,keyasint,omitempty"` // it could not start, and another attempt may
+}
+
+type fate uint8
+
+const (
+	finished fate = iota
+	deleted
+	requeued
+	retried
+	refused // by a runjob hook, so no host has heard of it
+)
+
+type runEnd struct {
+	Outcome Outcome `cbor:"1,keyasint,omitempty"`
+	Fate    fate    `cbor:"2,keyasint,omitempty"`
+}
+
+// EndRun frees a run's resources, and finishes or requeues its job.
+func (s *State) EndRun(now int64, outcome Outcome) {
+	j, fate := s.Job(outcome.ID), finished
+	order := j.Run.Stop
+	switch stopped := order != nil && (outcome.Heeded || outcome.Retry); {
+	case stopped && order.Requeue:
+		fate, outcome.Comment = requeued, order.Comment
+	case stopped && order.Cause == job.HostFailed:
+		outcome.Status, outcome.Comment = job.ExitHostLost, order.Comment
+	case stopped:
+		fate, outcome.Comment = deleted, order.Comment
+	case j.Run.Vetting && outcome.Retry:
+		fate = refused
+	case outcome.Retry && j.Spec.Terminal == nil:
+		fate = retried
+	}
+	s.emit(Event{Time: now, Ended: &runEnd{outcome, fate}})
+}
+
+func (s *State) applyEnded(now int64, end runEnd) {
+	outcome := end.Outcome
+	j := s.revise(now, outcome.ID)
+	j.Run.Used, j.Run.Session, j.Run.Dir, j.Run.Stop = outcome.Used, outcome.Session, outcome.Dir, nil
+	s.sched.Release(now, j.ID, end.Fate == finished)
+	s.charge(j)
+	switch {
+	case end.Fate != finished && end.Fate != deleted:
+		s.requeue(now, j, end)
+	case j.Run.Vetting:
+		s.requeue(now, j, end)
+		s.applyDeleted(now, deletion{ID: j.ID, Comment: outcome.Comment})
+	default:
+		j.End = &job.End{Time: now, Ran: true, Status: outcome.Status, Deleted: end.Fate == deleted}
+		j.Comment = endComment(j, outcome.Comment)
+		s.finish(now, j)
+		s.record(now, accounting.Ended, j, "", outcome.Comment)
+		if killed := outcome.Status < 0 || j.End.Deleted && !deletedByOwner(j, outcome.Comment); killed && j.WantsMail('a') {
+			s.mail(j, 'a', "Aborted: "+outcome.Comment)
+		} else {
+			s.mail(j, 'e', "Execution terminated")
+		}
+	}
+}
+
+func deletionComment(requestor string) string { return "Deleted by " + requestor }
+
+func deletedByOwner(j *job.Job, comment string) bool {
+	return strings.HasPrefix(comment, deletionComment(j.Spec.User+"@"))
+}
+
+func endComment(j *job.Job, cause string) string {
+	verb := " and failed"
+	switch {
+	case j.End.Deleted:
+		verb = " and terminated"
+	case j.Succeeded():
+		verb = " and finished"
+	}
+	if cause != "" {
+		verb += ": " + cause
+	}
+	return ranAt(j.Run) + verb
+}
+
+func (s *State) requeue(now int64, ran *job.Job, end runEnd) {
+	was, j := s.Job(ran.ID), *ran
+	j.Run, j.Comment = nil, end.Outcome.Comment
+	if ran.Run.Vetting {
+		j.RunCount--
+	} else {
+		s.record(now, accounting.Rerun, ran, "", j.Comment)
+	}
+	switch end.Fate {
+	case refused:
+		j.RetryAt = now + refusedSeconds
+	case retried:
+		j.RetryAt = now + retrySeconds
+		if j.Failures++; j.Failures >= mostFailedStarts {
+			j.Holds |= job.SystemHold
+			j.Comment = fmt.Sprintf("Held after %d failed starts; fix the cause and run qrls: %s", j.Failures, j.Comment)
+			s.mail(&j, 'a', j.Comment)
+		}
+	}
+	settled := s.settle(now, j)
+	if j.ID.IsSubjob() {
+		s.elementMoved(now, was, settled)
+	}
+}
+
+// finish stores a job whose End is set, and passes the news on.
+func (s *State) finish(now int64, j *job.Job) {
+	was := s.Job(j.ID)
+	j.State, j.Modified, j.RetryAt = job.Finished, now, 0
+	if j.ID.IsSubjob() {
+		j.State = job.Expired
+	}
+	s.put(j)
+	if j.ID.IsSubjob() {
+		s.elementMoved(now, was, j)
+		s.finishIfSpent(now, j.ID.Parent())
+	} else {
+		s.announce(j)
+	}
+}
+
+type deletion struct {
+	ID        job.ID      `cbor:"1,keyasint,omitempty"`
+	Indices   job.Indices `cbor:"2,keyasint,omitempty"` // only these elements of an array
+	Requestor string      `cbor:"3,keyasint,omitempty"` // "" for the server itself
+	Comment   string      `cbor:"4,keyasint,omitempty"`
+	Grace     int64       `cbor:"5,keyasint,omitempty"` // for an array's running elements
+}
+
+func (s *State) applyDeleted(now int64, order deletion) {
+	j := *s.Job(order.ID)
+	if order.Requestor == "" {
+		s.record(now, accounting.Aborted, s.Job(j.ID), "", order.Comment)
+	} else if order.Indices == nil {
+		s.record(now, accounting.Deleted, s.Job(j.ID), order.Requestor, "")
+	}
+	if order.Indices == nil && !deletedByOwner(&j, order.Comment) {
+		s.mail(s.Job(j.ID), 'a', "Aborted: "+order.Comment)
+	}
+	if j.Array != nil {
+		s.deleteElements(now, j, order)
+		return
+	}
+	s.withdraw(now, j.ID)
+	j.End, j.Comment = &job.End{Time: now, Deleted: true}, order.Comment
+	s.finish(now, &j)
+}

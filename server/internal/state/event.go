@@ -1,0 +1,99 @@
+package state
+
+import (
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/report"
+	"github.com/kerf-hpc/kerf/server/internal/sched"
+)
+
+// Event is one step of the state. At most one field after Time is set; with none, only time passes.
+type Event struct {
+	Time      int64            `cbor:"1,keyasint,omitempty"`
+	Founded   string           `cbor:"2,keyasint,omitempty"` // the server's name
+	Objects   *Objects         `cbor:"3,keyasint,omitempty"`
+	Hosts     map[string]*Host `cbor:"4,keyasint,omitempty"` // nil for one that is removed
+	Members   *members.Change  `cbor:"5,keyasint,omitempty"`
+	Blob      *Blob            `cbor:"6,keyasint,omitempty"`
+	Reply     *reply           `cbor:"7,keyasint,omitempty"`
+	Submitted *job.Job         `cbor:"8,keyasint,omitempty"`
+	Altered   *job.Job         `cbor:"9,keyasint,omitempty"` // without its Run
+	Deleted   *deletion        `cbor:"10,keyasint,omitempty"`
+	Plan      sched.Plan       `cbor:"11,keyasint,omitempty"`
+	Vetted    *job.ID          `cbor:"12,keyasint,omitempty"`
+	Paused    *pause           `cbor:"13,keyasint,omitempty"`
+	Stopped   *stop            `cbor:"14,keyasint,omitempty"`
+	Ended     *runEnd          `cbor:"15,keyasint,omitempty"`
+	Erased    *job.ID          `cbor:"16,keyasint,omitempty"`
+	Seeded    []report.PastUse `cbor:"17,keyasint,omitempty"`
+	Freed     *job.ID          `cbor:"18,keyasint,omitempty"` // for qrun
+}
+
+// Blob is a script or an environment.
+type Blob struct {
+	Digest  job.Digest `cbor:"1,keyasint,omitempty"`
+	Content []byte     `cbor:"2,keyasint,omitempty"`
+}
+
+func (s *State) emit(event Event) {
+	s.journal(event)
+	s.Apply(event)
+}
+
+// journal is for an event that the scheduler has already acted on.
+func (s *State) journal(event Event) {
+	s.time = event.Time
+	s.out.Events = append(s.out.Events, event)
+}
+
+// Apply folds in an event.
+func (s *State) Apply(e Event) {
+	now := e.Time
+	s.time = now
+	switch {
+	case e.Founded != "":
+		s.name = e.Founded
+	case e.Objects != nil:
+		s.applyObjects(now, *e.Objects)
+	case e.Hosts != nil:
+		s.applyHosts(now, e.Hosts)
+	case e.Members != nil:
+		s.members.Apply(*e.Members)
+		s.out.Members = true
+	case e.Blob != nil:
+		s.out.Blobs = append(s.out.Blobs, *e.Blob)
+	case e.Reply != nil:
+		s.replies.add(now, *e.Reply)
+	case e.Submitted != nil:
+		s.applySubmitted(now, *e.Submitted)
+	case e.Altered != nil:
+		s.applyAltered(now, *e.Altered)
+	case e.Deleted != nil:
+		s.applyDeleted(now, *e.Deleted)
+	case e.Plan != nil:
+		s.replayPlan(now, e.Plan)
+	case e.Freed != nil:
+		s.sched.Enqueue(now, s.candidate(s.free(*e.Freed)))
+	case e.Vetted != nil:
+		s.applyVetted(now, *e.Vetted)
+	case e.Paused != nil:
+		_ = s.sched.Pause(now, e.Paused.ID, e.Paused.Paused) // it agreed when the event was made
+		s.setPaused(now, *e.Paused)
+	case e.Stopped != nil:
+		s.applyStopped(now, *e.Stopped)
+	case e.Ended != nil:
+		s.applyEnded(now, *e.Ended)
+	case e.Erased != nil:
+		s.out.Erased = append(s.out.Erased, *e.Erased)
+	case e.Seeded != nil:
+		for _, use := range e.Seeded {
+			s.sched.Seed(now, use.User, use.Account, use.Resources(), use.Seconds, now)
+		}
+	default:
+		s.applyTime(now)
+	}
+	s.tellDependents(now)
+}
+
+// Seed adds use from before this server to fairshare.
+func (s *State) Seed(now int64, past []report.PastUse) { s.emit(Event{Time: now, Seeded: past}) }

@@ -1,0 +1,124 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+func unknownJob() error { return api.Errorf(api.UnknownJob, "Unknown Job Id") }
+
+func unauthorized(j *job.Job) error {
+	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %s belongs to %s", j.ID, j.Spec.User)
+}
+
+func badState(cause string) error {
+	return api.Errorf(api.BadState, "Request invalid for state of job: %s", cause)
+}
+
+func wholeArrayOnly(id job.ID) error {
+	return api.Errorf(api.InvalidRequest, "Invalid request: this applies only to a whole array, %s", id.Parent())
+}
+
+// Find returns a job, whether or not it is over or has a record of its own, or nil.
+func (s *State) Find(id job.ID) *job.Job {
+	if j := s.Job(id); j != nil {
+		return j
+	}
+	var array *job.Job
+	if id.IsSubjob() {
+		if array = s.Find(id.Parent()); array == nil || !array.Array.All.Has(id.Index) {
+			return nil
+		}
+		if array.Array.Remaining.Has(id.Index) {
+			return Element(array, id.Index)
+		}
+	}
+	// Within one batch of requests, a job may be over before history has it.
+	if at := slices.IndexFunc(s.out.Finished, func(j *job.Job) bool { return j.ID == id }); at >= 0 {
+		return s.out.Finished[at]
+	}
+	if j := s.Past(id); j != nil || array == nil {
+		return j
+	}
+	return Element(array, id.Index)
+}
+
+// Resolve returns the job or array that a user names, and the elements of it if they name any.
+func (s *State) Resolve(name string) (*job.Job, job.Indices, error) {
+	ref, err := job.ParseRef(name)
+	if err != nil {
+		return nil, nil, api.Errorf(api.BadJobID, "%v", err)
+	}
+	j := s.Find(ref.ID)
+	if j == nil || !ref.IsOn(s.name) {
+		return nil, nil, unknownJob()
+	}
+	for _, r := range ref.Indices {
+		if r.First == r.Last && !j.Array.All.Has(r.First) || r.First > j.Array.All[len(j.Array.All)-1].Last || r.Last < j.Array.All[0].First {
+			return nil, nil, api.Errorf(api.InvalidRequest, "Invalid request: the array's indices are %.200s", j.Array.Submitted)
+		}
+	}
+	return j, ref.Indices, nil
+}
+
+// One returns the single job, array or element that a user names.
+func (s *State) One(name string) (*job.Job, error) {
+	j, indices, err := s.Resolve(name)
+	switch {
+	case err != nil || indices == nil:
+		return j, err
+	case indices.Len() > 1:
+		return nil, api.Errorf(api.InvalidRequest, "Invalid request: name one element, or the whole array as %s", j.ID)
+	}
+	return s.Find(j.ID.Subjob(indices[0].First)), nil
+}
+
+// Commanded is One for a job that is not over, and that the caller may act on.
+func (s *State) Commanded(caller Caller, name string) (*job.Job, error) {
+	j, err := s.One(name)
+	if err != nil {
+		return nil, err
+	}
+	return j, s.checkCommand(caller, j)
+}
+
+func (s *State) checkCommand(caller Caller, j *job.Job) error {
+	switch {
+	case j.State == job.Finished && !s.config.Server.History:
+		return unknownJob()
+	case j.State.Over() && j.ID.IsSubjob():
+		return api.Errorf(api.SubjobFinished, "Request invalid for finished array subjob")
+	case j.State.Over():
+		return api.Errorf(api.JobFinished, "Job has finished")
+	case !caller.Commands(j):
+		return unauthorized(j)
+	}
+	return nil
+}
+
+// Running returns the runs that a name stands for: one job's, or those of an array's elements.
+func (s *State) Running(caller Caller, name string) ([]*job.Job, error) {
+	j, indices, err := s.Resolve(name)
+	if err == nil && indices.Len() == 1 {
+		j, err = s.One(name)
+	}
+	if err == nil {
+		err = s.checkCommand(caller, j)
+	}
+	if err != nil {
+		return nil, err
+	}
+	jobs := []*job.Job{j}
+	if j.Array != nil {
+		jobs = s.Elements(j.ID)
+	}
+	jobs = slices.DeleteFunc(jobs, func(j *job.Job) bool {
+		return !j.State.Active() || j.State == job.Exiting || indices != nil && !indices.Has(j.ID.Index)
+	})
+	if len(jobs) == 0 {
+		return nil, badState("it is not running")
+	}
+	return jobs, nil
+}

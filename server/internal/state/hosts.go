@@ -1,0 +1,194 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/config"
+	"github.com/kerf-hpc/kerf/internal/hookrun"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// Host is a compute host. It is never changed once it is stored: a change makes a copy.
+type Host struct {
+	Hardware    vnode.Host          `cbor:"1,keyasint,omitempty"`
+	Incarnation string              `cbor:"2,keyasint,omitempty"`
+	Build       string              `cbor:"3,keyasint,omitempty"`
+	Down        bool                `cbor:"4,keyasint,omitempty"`
+	Changed     int64               `cbor:"5,keyasint,omitempty"` // when Down last did
+	Node        config.Node         `cbor:"6,keyasint,omitempty"`
+	Vnodes      map[int]config.Node `cbor:"7,keyasint,omitempty"`  // what admins have set on single vnodes
+	Faults      []momapi.Fault      `cbor:"8,keyasint,omitempty"`  // that its MOM reports
+	Withdrawn   []momapi.Fault      `cbor:"9,keyasint,omitempty"`  // by hooks
+	Rebooting   bool                `cbor:"10,keyasint,omitempty"` // its reboot program has been run
+}
+
+// Offline reports whether a vnode is kept from new work, and gives the comment on it.
+func (h *Host) Offline(index int) (offline bool, comment string) {
+	for _, faults := range [...][]momapi.Fault{h.Faults, h.Withdrawn} {
+		for _, fault := range faults {
+			if fault.Vnode == index || fault.Vnode == momapi.WholeHost {
+				return true, fault.Reason
+			}
+		}
+	}
+	own := h.Vnodes[index]
+	comment = cmp.Or(own.Comment, h.Node.Comment)
+	if h.Node.Reboot {
+		return true, cmp.Or(comment, "draining for a reboot")
+	}
+	return own.Offline || h.Node.Offline, comment
+}
+
+// Host returns a host, or nil.
+func (s *State) Host(name string) *Host { return s.hosts[name] }
+
+// Hosts yields every host, in no order.
+func (s *State) Hosts() iter.Seq2[string, *Host] { return maps.All(s.hosts) }
+
+// Locate returns the host of a host's or a vnode's name, and the vnode's index or momapi.WholeHost.
+func (s *State) Locate(name string) (*Host, int, error) {
+	hostName, _, isVnode := strings.Cut(name, "[")
+	if h := cmp.Or(s.hosts[hostName], s.hosts[shortName(hostName)]); h != nil && !isVnode {
+		return h, momapi.WholeHost, nil
+	} else if h != nil {
+		if index := slices.IndexFunc(h.Hardware.Vnodes, func(v vnode.Vnode) bool { return v.Name == name }); index >= 0 {
+			return h, index, nil
+		}
+	}
+	return nil, 0, &api.Error{Code: api.UnknownNode, Text: "Unknown node ", Subject: name}
+}
+
+func (s *State) applyHosts(now int64, hosts map[string]*Host) {
+	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		if h := hosts[name]; h != nil {
+			s.hosts[name] = h
+			s.sched.SetHost(now, s.config.scheduled(h))
+			continue
+		}
+		delete(s.hosts, name)
+		delete(s.runsOn, name)
+		s.sched.RemoveHost(now, name)
+	}
+}
+
+func (s *State) putHost(now int64, h Host) {
+	if !reflect.DeepEqual(&h, s.hosts[h.Hardware.Name]) {
+		s.emit(Event{Time: now, Hosts: map[string]*Host{h.Hardware.Name: &h}})
+	}
+}
+
+// HostNews is what a MOM's full report says of its host.
+type HostNews struct {
+	Name        string
+	Hardware    *vnode.Host // nil if unchanged; a host that is not known needs it
+	Incarnation string
+	Build       string
+	Faults      []momapi.Fault
+	Up          bool
+}
+
+// ReportHost records what has changed on a host. It loses the runs of a host that has restarted.
+func (s *State) ReportHost(now int64, news HostNews) {
+	h := Host{Down: true, Changed: now}
+	if known := s.hosts[news.Name]; known != nil {
+		h = *known
+	}
+	if h.Incarnation != news.Incarnation && h.Incarnation != "" {
+		s.LoseRuns(now, news.Name, "host "+news.Name+" restarted")
+	}
+	if news.Hardware != nil {
+		hardware := *news.Hardware
+		hardware.Name = news.Name
+		if len(s.runsOn[news.Name]) == 0 || len(hardware.Vnodes) == len(h.Hardware.Vnodes) {
+			h.Hardware = hardware
+		} else {
+			// Its runs lie on vnodes that are no longer there.
+			s.LoseRuns(now, news.Name, "the hardware of host "+news.Name+" changed")
+			news.Up = false
+		}
+	}
+	// A reboot program may restart only the driver and the MOM, so coming back from being down counts too.
+	if returned := h.Incarnation != news.Incarnation || h.Down; h.Rebooting && returned && news.Up {
+		h.Rebooting, h.Node.Reboot = false, false
+	}
+	if h.Down == news.Up {
+		h.Down, h.Changed = !news.Up, now
+	}
+	if news.Up || !h.Rebooting {
+		h.Incarnation = news.Incarnation
+	}
+	h.Build, h.Faults = cmp.Or(news.Build, h.Build), news.Faults
+	s.putHost(now, h)
+}
+
+// MarkDown keeps new work from a host whose MOM is silent or stopping.
+func (s *State) MarkDown(now int64, name string) {
+	if h := *s.hosts[name]; !h.Down {
+		h.Down, h.Changed = true, now
+		s.putHost(now, h)
+	}
+}
+
+// MarkRebooting records that a drained host's reboot program is being run. A failure leaves it offline.
+func (s *State) MarkRebooting(now int64, name string, failure error) {
+	if s.hosts[name] == nil {
+		return
+	}
+	h := *s.hosts[name]
+	if h.Rebooting = failure == nil; failure != nil {
+		h.Node.Reboot, h.Node.Offline, h.Node.Comment = false, true, "reboot_program failed: "+failure.Error()
+	}
+	s.putHost(now, h)
+}
+
+// LoseRuns gives up on every run on a host. Each job is requeued if it may be.
+func (s *State) LoseRuns(now int64, host, cause string) {
+	for _, j := range s.RunsOn(host) {
+		if order := j.Run.Stop; order == nil || order.Grace > 0 {
+			s.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: cause})
+		}
+	}
+}
+
+// RemoveHost forgets a host that has no run.
+func (s *State) RemoveHost(now int64, name string) {
+	s.emit(Event{Time: now, Hosts: map[string]*Host{name: nil}})
+}
+
+// Withdraw takes vnodes out of service for a hook. An empty reason undoes that, but never what an admin has set.
+func (s *State) Withdraw(now int64, name string, changes []momapi.Fault) {
+	h := *s.hosts[name]
+	for _, change := range changes {
+		h.Withdrawn = slices.DeleteFunc(slices.Clone(h.Withdrawn), func(old momapi.Fault) bool {
+			return old.Vnode == change.Vnode || change.Vnode == momapi.WholeHost
+		})
+		if change.Reason != "" {
+			h.Withdrawn = append(h.Withdrawn, change)
+		}
+	}
+	if !slices.Equal(h.Withdrawn, s.hosts[name].Withdrawn) {
+		s.putHost(now, h)
+	}
+}
+
+// WithdrawNamed is Withdraw for a hook on the server, which names its vnodes.
+func (s *State) WithdrawNamed(now int64, change hookrun.VnodeChange) error {
+	h, index, err := s.Locate(change.Name)
+	if err != nil {
+		return err
+	}
+	fault := momapi.Fault{Vnode: index}
+	if change.Offline {
+		fault.Reason = change.Comment
+	}
+	s.Withdraw(now, h.Hardware.Name, []momapi.Fault{fault})
+	return nil
+}

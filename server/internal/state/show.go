@@ -1,0 +1,235 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/config"
+	"github.com/kerf-hpc/kerf/internal/version"
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
+
+// List returns one page of queues, nodes or the like.
+func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.ObjectPage, error) {
+	page, c := api.ObjectPage{Server: s.name}, s.config
+	if slices.Contains(query.Names, allNames) {
+		query.Names = nil
+	}
+	switch query.Object {
+	case api.Server:
+		page.Records = []attr.Record{{Name: s.name, Attrs: s.showServer(query.Settable)}}
+	case api.Sched:
+		page.Records = []attr.Record{{Name: "default", Attrs: c.showSched()}}
+	case api.Node, api.Vnode:
+		s.listNodes(&page, query)
+	case api.Queue:
+		assigned := s.assigned()
+		list(&page, query, c.Queues, func(q *config.Queue) attr.List { return s.showQueue(q, assigned[q.Name], query.Settable) })
+	case api.Resource:
+		list(&page, query, c.resourcesNamed(query.Names), shown(config.ResourceAttributes))
+	case api.Hook:
+		if err := caller.Need(attr.Manager, "read hooks"); err != nil {
+			return page, err
+		}
+		list(&page, query, c.Hooks, shown(config.HookAttributes))
+	case api.Account:
+		list(&page, query, c.Accounts, func(a *config.Account) attr.List { return s.showAccount(caller, a, query.Settable) })
+	case api.User:
+		list(&page, query, c.Users, shown(config.UserAttributes))
+	case api.Resv:
+		s.listReservations(now, &page, query.Names)
+	default:
+		return page, api.Errorf(api.InvalidRequest, "Invalid request: there is no list of %+.40q", query.Object)
+	}
+	return page, nil
+}
+
+func shown[T any](table attr.Table[T]) func(*T) attr.List {
+	return func(object *T) attr.List { return table.Show(object, attr.List{}) }
+}
+
+// list adds the named objects to a page, or all. An object for which show returns nil is left out.
+func list[T any](page *api.ObjectPage, query api.ObjectQuery, objects map[string]*T, show func(*T) attr.List) {
+	all, names := slices.Sorted(maps.Keys(objects)), query.Names
+	if len(names) == 0 {
+		names = all
+	}
+	for _, name := range names {
+		name, _, _ = strings.Cut(name, "@")
+		var attrs attr.List
+		if object := objects[name]; object != nil {
+			attrs = show(object)
+		}
+		if attrs != nil {
+			page.Records = append(page.Records, attr.Record{Name: name, Attrs: attrs})
+		} else if len(query.Names) > 0 {
+			page.Errors = append(page.Errors, api.AsError(unknownObject(query.Object, name, all)))
+		}
+	}
+}
+
+// resourcesNamed returns the site's own resources, and any built-in ones that are asked for by name.
+func (c *Config) resourcesNamed(names []string) map[string]*selectspec.Definition {
+	named := map[string]*selectspec.Definition{}
+	for _, name := range names {
+		if def, err := c.Catalogue.Find(name); err == nil {
+			named[name] = &def
+		}
+	}
+	return merged(c.Resources, named)
+}
+
+func (c Counts) show(out *attr.List) {
+	out.AddNumber("total_jobs", int64(c.Total()))
+	out.AddText("state_count", fmt.Sprintf("Transit:0 Queued:%d Held:%d Waiting:%d Running:%d Exiting:%d Begun:%d ",
+		c.Queued, c.Held, c.Waiting, c.Running, c.Exiting, c.Begun))
+}
+
+// assigned returns what running jobs hold in each queue, and under "" in all.
+func (s *State) assigned() map[string]selectspec.Resources {
+	sums := map[string]selectspec.Resources{}
+	for id := range s.active {
+		j := s.Job(id)
+		for _, resource := range j.Spec.Resources {
+			if def, _ := s.config.Catalogue.Find(resource.Name); def.Consumable || def.Name == "nodect" || def.Name == "mpiprocs" {
+				sums[""], sums[j.Queue] = plus(sums[""], resource), plus(sums[j.Queue], resource)
+			}
+		}
+	}
+	return sums
+}
+
+// plus adds to a list in place.
+func plus(sums selectspec.Resources, resource selectspec.Resource) selectspec.Resources {
+	at := slices.IndexFunc(sums, func(sum selectspec.Resource) bool { return sum.Name == resource.Name })
+	if at < 0 {
+		return append(sums, resource)
+	}
+	sums[at].Value, _ = sums[at].Value.AddTimes(1, resource.Value)
+	return sums
+}
+
+func (s *State) showServer(settable bool) attr.List {
+	if settable {
+		return config.ServerAttributes.Show(s.config.Server, nil)
+	}
+	var out attr.List
+	out.AddText("server_state", map[bool]string{true: "Active", false: "Idle"}[s.config.Server.Scheduling])
+	out.AddText("server_host", s.name)
+	settings := config.ServerAttributes.Show(s.config.Server, nil)
+	out = append(out, settings[0])
+	s.Counts("").show(&out)
+	out = append(out, settings[1:]...)
+	out.AddResources("resources_assigned", s.assigned()[""].Sorted())
+	out.AddText("pbs_version", version.PBS)
+	return out
+}
+
+// showSched returns those of the server's attributes that PBS users look for on the scheduler.
+func (c *Config) showSched() attr.List {
+	return slices.DeleteFunc(config.ServerAttributes.Show(c.Server, nil), func(value attr.Value) bool {
+		return value.Name != "scheduling" && value.Name != "job_order" && !strings.HasPrefix(value.Name, "fairshare.")
+	})
+}
+
+func (s *State) showQueue(queue *config.Queue, assigned selectspec.Resources, settable bool) attr.List {
+	settings := config.QueueAttributes.Show(queue, nil)
+	if settable && queue.Reservation != "" {
+		return nil
+	} else if settable {
+		return settings
+	}
+	// PBS shows the counts after the type and Priority, and what is assigned before the two switches.
+	first := slices.IndexFunc(settings, func(value attr.Value) bool { return value.Name != "queue_type" && value.Name != "Priority" })
+	last := slices.IndexFunc(settings, func(value attr.Value) bool { return value.Name == "enabled" })
+	out := slices.Clone(settings[:first])
+	s.Counts(queue.Name).show(&out)
+	out = append(out, settings[first:last]...)
+	out.AddResources("resources_assigned", assigned.Sorted())
+	return append(out, settings[last:]...)
+}
+
+func (s *State) showAccount(caller Caller, account *config.Account, settable bool) attr.List {
+	if !caller.Privileged() && !isMember(account, caller.User) {
+		return nil
+	}
+	out := shown(config.AccountAttributes)(account)
+	if settable {
+		return out
+	}
+	balances := s.balances(account)
+	add := func(name string, seconds func(api.Balance) int64) {
+		for _, balance := range balances {
+			out.AddResource(name, balance.Resource, selectspec.Duration(seconds(balance)).Value())
+		}
+	}
+	add("spent", func(b api.Balance) int64 { return b.Spent })
+	add("promised", func(b api.Balance) int64 { return b.Promised })
+	add("left", func(b api.Balance) int64 { return max(b.Budget-b.Spent-b.Promised, 0) })
+	return out
+}
+
+func (s *State) listReservations(now int64, page *api.ObjectPage, names []string) {
+	var chosen []*Reservation
+	for _, name := range names {
+		if r, err := s.reservation(name); err != nil {
+			page.Errors = append(page.Errors, api.AsError(err))
+		} else {
+			chosen = append(chosen, r)
+		}
+	}
+	if len(names) == 0 {
+		chosen = slices.DeleteFunc(sortedValues(s.config.Reservations), func(r *Reservation) bool { return r.Closed })
+		slices.SortFunc(chosen, func(a, b *Reservation) int { return cmp.Compare(a.Seq, b.Seq) })
+	}
+	for _, r := range chosen {
+		var out attr.List
+		out.AddText("Reserve_Name", cmp.Or(r.Name, "NULL"))
+		out.AddText("Reserve_Owner", r.Spec.User+"@"+r.Spec.Host)
+		name, substate := s.reservationState(now, r)
+		out.AddText("reserve_state", name)
+		out.AddNumber("reserve_substate", substate)
+		out.AddTime("reserve_start", r.Start)
+		out.AddTime("reserve_end", r.End)
+		out.AddNumber("reserve_duration", r.End-r.Start)
+		out.AddText("queue", r.ID)
+		out.AddResources("Resource_List", r.Spec.Resources)
+		out.AddText("schedselect", r.Spec.Select.String())
+		out.AddText("resv_nodes", s.execVnode(r.Placement, r.Spec.Select))
+		out.AddText("Authorized_Users", strings.Join(s.config.Queues[r.ID].Rules.Users.Entries, ","))
+		out.AddText("server", s.name)
+		out.AddTime("ctime", r.Created)
+		out.AddText("euser", r.Spec.User)
+		page.Records = append(page.Records, attr.Record{Name: r.ID + "." + s.name, Attrs: out})
+	}
+}
+
+// reservationState returns PBS's name and number for how a reservation stands.
+func (s *State) reservationState(now int64, r *Reservation) (string, int64) {
+	for _, other := range s.config.Reservations {
+		if other.Maintenance && !r.Maintenance && other.overlaps(r) {
+			return "RESV_IN_CONFLICT", 12
+		}
+	}
+	for _, chunk := range r.Placement {
+		for _, slice := range chunk.Slices {
+			if h := s.hosts[chunk.Host]; !r.Maintenance && (h == nil || !h.serves(slice.Vnode)) {
+				return "RESV_DEGRADED", 10
+			}
+		}
+	}
+	if now >= r.Start {
+		return "RESV_RUNNING", 5
+	}
+	return "RESV_CONFIRMED", 2
+}
+
+func (h *Host) serves(index int) bool {
+	offline, _ := h.Offline(index)
+	return !offline && !h.Down
+}

@@ -1,0 +1,144 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/kerf-hpc/kerf/hooks"
+	"github.com/kerf-hpc/kerf/internal/hookrun"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/sched"
+)
+
+// Schedule lets time pass, and starts every job that can start.
+func (s *State) Schedule(now int64) {
+	idle := s.jobs.count == 0 && len(s.replies.Newer)+len(s.replies.Older) == 0
+	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
+		s.emit(Event{Time: now})
+	}
+	s.closeReservations(now)
+	s.routeWaiting(now)
+	for plan := s.sched.Pass(now); len(plan) > 0; plan = s.sched.Pass(now) {
+		s.carryOut(now, plan)
+	}
+}
+
+// carryOut records and follows a plan that the scheduler has made.
+func (s *State) carryOut(now int64, plan sched.Plan) {
+	s.journal(Event{Time: now, Plan: plan})
+	s.follow(now, plan)
+	s.tellDependents(now)
+}
+
+func (s *State) replayPlan(now int64, plan sched.Plan) {
+	s.sched.Replay(now, plan)
+	s.follow(now, plan)
+}
+
+func (s *State) follow(now int64, plan sched.Plan) {
+	for _, decision := range plan {
+		switch {
+		case decision.Start != nil:
+			s.start(now, *decision.Start)
+		case decision.Preempt != nil:
+			s.preempt(now, *decision.Preempt)
+		case decision.Resume != nil:
+			s.setPaused(now, pause{ID: *decision.Resume})
+		case decision.Relocate != nil:
+			moved := *s.config.Reservations[decision.Relocate.Reservation]
+			moved.Placement = decision.Relocate.Placement
+			s.config = s.config.with(Objects{Reservations: map[string]*Reservation{moved.ID: &moved}})
+		}
+	}
+}
+
+func (s *State) start(now int64, start sched.Start) {
+	was := s.Job(start.Job)
+	var j job.Job
+	if was != nil {
+		j = *was
+	} else {
+		j = *Element(s.Job(start.Job.Parent()), start.Job.Index)
+	}
+	if start.Choice > 0 {
+		s.choose(&j, start.Choice)
+	}
+	j.State, j.Modified, j.RetryAt = job.Running, now, 0
+	j.RunCount++
+	j.Run = &job.Run{
+		Placement: start.Placement,
+		ExecHost:  execHost(start.Placement),
+		ExecVnode: s.execVnode(start.Placement, j.Spec.Select),
+		Started:   now,
+		Walltime:  cmp.Or(start.Walltime, j.Spec.Walltime()),
+		Vetting:   hookrun.Any(s.config.HookList, hooks.RunJob),
+	}
+	j.Comment = ranAt(j.Run)
+	s.putRun(&j)
+	if j.ID.IsSubjob() {
+		s.elementMoved(now, was, &j)
+	}
+	if !j.Run.Vetting {
+		s.begun(now, &j)
+	}
+}
+
+const commentTime = "Mon Jan 02 at 15:04"
+
+func ranAt(run *job.Run) string {
+	return fmt.Sprintf("Job run at %s on %.1000s", time.Unix(run.Started, 0).Format(commentTime), run.ExecVnode)
+}
+
+// putRun stores a job whose hosts must hear of the change.
+func (s *State) putRun(j *job.Job) {
+	s.put(j)
+	s.out.Runs = append(s.out.Runs, j.ID)
+}
+
+// revise returns a copy of a running job, with a run that can be edited.
+func (s *State) revise(now int64, id job.ID) *job.Job {
+	j := *s.Job(id)
+	run := *j.Run
+	run.Revision++
+	j.Run, j.Modified = &run, now
+	return &j
+}
+
+// Approve lets a run begin once the runjob hooks have accepted it.
+func (s *State) Approve(now int64, id job.ID) { s.emit(Event{Time: now, Vetted: &id}) }
+
+func (s *State) applyVetted(now int64, id job.ID) {
+	j := s.revise(now, id)
+	j.Run.Vetting = false
+	s.putRun(j)
+	s.begun(now, j)
+}
+
+func (s *State) begun(now int64, j *job.Job) {
+	s.record(now, accounting.Started, j, "", "")
+	s.mail(j, 'b', "Begun execution")
+	if j.ID.IsSubjob() {
+		s.arrayBegun(now, j.ID.Parent())
+	} else {
+		s.announce(j)
+	}
+}
+
+func (s *State) record(now int64, kind byte, j *job.Job, requestor, text string) {
+	s.serial++
+	s.out.Records = append(s.out.Records, accounting.Record{Serial: s.serial, Time: now, Kind: kind, Job: j, Requestor: requestor, Text: text})
+}
+
+// Mail is news of a job for those whom it names.
+type Mail struct {
+	Job  *job.Job
+	Text string
+}
+
+func (s *State) mail(j *job.Job, point rune, text string) {
+	if j.WantsMail(point) {
+		s.out.Mail = append(s.out.Mail, Mail{j, text})
+	}
+}

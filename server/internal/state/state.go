@@ -1,0 +1,149 @@
+// Package state is all that the server knows: the fold of its events. It has no clock, I/O or goroutine.
+//
+// A method that changes something checks the request, and then emits events. Apply folds in the
+// same events on a restart or a follower, so it never refuses and never looks beyond the state.
+package state
+
+import (
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/config"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/sched"
+)
+
+// State is one cluster.
+type State struct {
+	// Past finds a job that is over, or returns nil. Only requests use it, never Apply.
+	Past func(job.ID) *job.Job
+
+	name    string
+	time    int64 // of the last event
+	lastSeq uint64
+	serial  uint64 // of the last accounting record
+	config  *Config
+	hosts   map[string]*Host
+	jobs    table
+	members members.Registry
+	spent   map[string]amounts // by account
+	replies replies
+	ticked  int64
+	sched   *sched.Scheduler
+
+	// These follow from the above, and are rebuilt when a snapshot is loaded.
+	counts     map[string]*Counts // by queue
+	holdings   map[holder]*holding
+	active     set[job.ID]
+	runsOn     map[string]set[job.ID]
+	dependents map[job.ID][]job.ID
+	unrouted   set[job.ID]
+	timers     timers
+	specs      specCache
+
+	news []news // that dependents have yet to hear
+	out  Outbox
+}
+
+type set[T comparable] map[T]struct{}
+
+// Outbox is what has happened since the last Drain, for the world outside to act on.
+type Outbox struct {
+	Events   []Event
+	Blobs    []Blob
+	Finished []*job.Job
+	Erased   []job.ID
+	Records  []accounting.Record
+	Runs     []job.ID // whose run has begun or changed
+	Mail     []Mail
+	Members  bool // the registry has changed
+}
+
+// New returns a state that knows nothing. Found or Apply gives it a name.
+func New() *State {
+	return &State{
+		Past:       func(job.ID) *job.Job { return nil },
+		config:     (&Config{}).with(Objects{Server: config.NewServer()}),
+		hosts:      map[string]*Host{},
+		jobs:       table{elements: map[uint64]map[int32]*job.Job{}},
+		spent:      map[string]amounts{},
+		sched:      sched.New(),
+		counts:     map[string]*Counts{},
+		holdings:   map[holder]*holding{},
+		active:     set[job.ID]{},
+		runsOn:     map[string]set[job.ID]{},
+		dependents: map[job.ID][]job.ID{},
+		unrouted:   set[job.ID]{},
+	}
+}
+
+// Drain returns the outbox, and empties it.
+func (s *State) Drain() Outbox {
+	out := s.out
+	s.out = Outbox{}
+	return out
+}
+
+// Name returns the server's name, or "" before it is founded.
+func (s *State) Name() string { return s.name }
+
+// Time returns the time of the last event.
+func (s *State) Time() int64 { return s.time }
+
+// Config returns the settings, which never change: a change makes new ones.
+func (s *State) Config() *Config { return s.config }
+
+// Scheduler is for questions only. Every change goes through the state.
+func (s *State) Scheduler() *sched.Scheduler { return s.sched }
+
+// Members returns the registry, which later changes alter in place.
+func (s *State) Members() members.Registry { return s.members }
+
+// ChangeMembers records a change that the caller has checked.
+func (s *State) ChangeMembers(now int64, change members.Change) {
+	s.emit(Event{Time: now, Members: &change})
+}
+
+// Caller is a user with their rights.
+type Caller struct {
+	api.Caller
+	Access attr.Access
+	// Founder says that they started this cluster for themselves, so that even root may submit.
+	Founder bool
+}
+
+// Identify returns a user with the rights that the settings give them.
+func (c *Config) Identify(user api.Caller) Caller {
+	caller := Caller{Caller: user}
+	switch {
+	case config.Matches(c.Server.Managers, user.User, user.Host):
+		caller.Access = attr.Manager
+	case config.Matches(c.Server.Operators, user.User, user.Host):
+		caller.Access = attr.Operator
+	}
+	return caller
+}
+
+// Privileged reports whether the caller is an operator or a manager.
+func (c Caller) Privileged() bool { return c.Access >= attr.Operator }
+
+// Commands reports whether the caller may act on a job.
+func (c Caller) Commands(j *job.Job) bool { return c.Privileged() || c.User == j.Spec.User }
+
+func (c Caller) String() string { return c.User + "@" + c.Host }
+
+// Need returns an error unless the caller has the access that some deed takes.
+func (c Caller) Need(access attr.Access, deed string) error {
+	if c.Access >= access {
+		return nil
+	}
+	return api.Errorf(api.Unauthorized, "Unauthorized Request: only %ss may %s, and %s is not in the server's %[1]ss", access, deed, c)
+}
+
+func shortName(host string) string {
+	short, _, _ := strings.Cut(host, ".")
+	return short
+}

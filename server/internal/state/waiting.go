@@ -1,0 +1,135 @@
+package state
+
+import (
+	"cmp"
+	"container/heap"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/sched"
+)
+
+// tickSeconds is how often time is journalled when nothing else needs it, for fairshare's decay.
+const tickSeconds = 60
+
+func (s *State) applySubmitted(now int64, j job.Job) {
+	if previous := s.Job(job.ID{Seq: s.lastSeq, Index: job.Single}); previous != nil {
+		shareTexts(&j, previous)
+	}
+	s.lastSeq = j.ID.Seq
+	j.Spec = s.specs.share(j.Spec)
+	s.watch(&j)
+	s.record(now, accounting.Queued, s.settle(now, j), "", "")
+}
+
+// settle stores a job that is not running, in the state that its holds, dependencies and times give it.
+func (s *State) settle(now int64, j job.Job) *job.Job {
+	switch {
+	case j.Holds != 0 || j.Blocked() || j.ID.IsSubjob() && s.Job(j.ID.Parent()).Holds != 0:
+		j.State = job.Held
+	case j.Spec.NotBefore > now:
+		j.State = job.Waiting
+	case j.Array != nil && j.Array.Started != 0:
+		j.State = job.Begun
+	default:
+		j.State = job.Queued
+	}
+	if j.RetryAt <= now {
+		j.RetryAt = 0
+	}
+	if j.Eligible == 0 && j.State == job.Queued {
+		j.Eligible = now
+	}
+	s.withdraw(now, j.ID)
+	s.put(&j)
+	s.offer(now, &j)
+	return &j
+}
+
+// offer hands a waiting job to whatever moves it on: a timer, a routing queue or the scheduler.
+func (s *State) offer(now int64, j *job.Job) {
+	if s.config.Queues[j.Queue].Routes() {
+		s.unrouted[j.ID] = struct{}{}
+		return
+	}
+	switch {
+	case j.State == job.Held || weight(j) == 0:
+	case j.State == job.Waiting:
+		heap.Push(&s.timers, timer{j.Spec.NotBefore, j.ID})
+	case j.RetryAt != 0:
+		heap.Push(&s.timers, timer{j.RetryAt, j.ID})
+	default:
+		s.sched.Enqueue(now, s.candidate(j))
+	}
+}
+
+func (s *State) withdraw(now int64, id job.ID) {
+	if s.Job(id) != nil {
+		s.sched.Dequeue(now, id)
+		delete(s.unrouted, id)
+	}
+}
+
+// candidate returns a job as the scheduler sees it.
+func (s *State) candidate(j *job.Job) sched.Job {
+	candidate := sched.Job{ID: j.ID, Choices: s.specs.choicesOf(j), Order: order(j), Eligible: cmp.Or(j.Eligible, s.time)}
+	if j.Array != nil {
+		candidate.Pending = j.Array.Remaining
+	}
+	return candidate
+}
+
+func order(j *job.Job) uint64 { return cmp.Or(j.Order, j.ID.Seq) }
+
+func (s *State) applyTime(now int64) {
+	for len(s.timers) > 0 && s.timers[0].at <= now {
+		j := s.Job(heap.Pop(&s.timers).(timer).id)
+		if j != nil && (j.State == job.Waiting && j.Spec.NotBefore <= now || j.RetryAt != 0 && j.RetryAt <= now) {
+			s.settle(now, *j)
+		}
+	}
+	if now-s.ticked >= tickSeconds {
+		s.ticked = now
+		s.replies.age(now)
+		s.sched.Tick(now)
+	}
+}
+
+// WakeAt returns the next time at which Schedule has something to do if nothing else happens, or 0.
+func (s *State) WakeAt() int64 {
+	wake := s.sched.WakeAt()
+	consider := func(at int64) {
+		if wake == 0 || at < wake {
+			wake = at
+		}
+	}
+	if len(s.timers) > 0 {
+		consider(s.timers[0].at)
+	}
+	for _, r := range s.config.Reservations {
+		if !r.Closed {
+			consider(r.End)
+		}
+	}
+	return wake
+}
+
+// timer says when to look at a job again. One that no longer applies does no harm.
+type timer struct {
+	at int64
+	id job.ID
+}
+
+type timers []timer
+
+func (t timers) Len() int { return len(t) }
+func (t timers) Less(a, b int) bool {
+	return cmp.Or(cmp.Compare(t[a].at, t[b].at), t[a].id.Compare(t[b].id)) < 0
+}
+func (t timers) Swap(a, b int) { t[a], t[b] = t[b], t[a] }
+func (t *timers) Push(x any)   { *t = append(*t, x.(timer)) }
+func (t *timers) Pop() any {
+	last := (*t)[len(*t)-1]
+	*t = (*t)[:len(*t)-1]
+	return last
+}
