@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,16 +22,21 @@ import (
 //go:embed python/*.py python/pbs/*.py
 var pythonFiles embed.FS
 
-// maxSpares bounds the workers that wait for hooks, some of which may have been deleted.
-const maxSpares = 32
+const (
+	// sparesPerHook lets a loop of qsubs run ahead of the time that a fork takes.
+	sparesPerHook = 3
+	// maxSpares bounds all workers that wait, some for hooks that have been deleted.
+	maxSpares = 32
+)
 
 // interpreter is one warm Python, which forks a worker for each run of a hook.
 // For each hook that has run, the next worker is forked and has compiled it before its event comes.
 type interpreter struct {
-	mutex   sync.Mutex
-	control *os.File           // to the Python that forks, or nil
-	spares  map[string]*worker // by hook
-	stopped bool
+	mutex     sync.Mutex
+	control   *os.File       // to the Python that forks, or nil
+	spares    []*worker      // oldest first
+	preparing map[string]int // by hook
+	stopped   bool
 }
 
 func (p *interpreter) run(ctx context.Context, c *call) (hooks.Output, error) {
@@ -39,12 +45,12 @@ func (p *interpreter) run(ctx context.Context, c *call) (hooks.Output, error) {
 		return hooks.Output{}, fmt.Errorf("could not start: %w", err)
 	}
 	next := program{Hook: c.hook.Name, source: c.hook.Source, dir: c.dir, server: c.Server}
-	defer func() { go p.prepareSpare(next) }()
+	defer p.prepareSpare(next)
 
 	w := p.takeSpare(next)
-	if w != nil && w.send(ctx, event) != nil {
+	for w != nil && w.send(ctx, event) != nil {
 		w.close() // it died while it waited
-		w = nil
+		w = p.takeSpare(next)
 	}
 	if w == nil {
 		if w, err = p.fork(ctx, next); err != nil {
@@ -59,41 +65,55 @@ func (p *interpreter) run(ctx context.Context, c *call) (hooks.Output, error) {
 func (p *interpreter) takeSpare(wanted program) *worker {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	w := p.spares[wanted.Hook]
-	delete(p.spares, wanted.Hook)
-	if w != nil && !bytes.Equal(w.source, wanted.source) {
-		w.close()
+	p.spares = slices.DeleteFunc(p.spares, func(w *worker) bool {
+		outdated := w.hook == wanted.Hook && !bytes.Equal(w.source, wanted.source)
+		if outdated {
+			w.close()
+		}
+		return outdated
+	})
+	i := slices.IndexFunc(p.spares, func(w *worker) bool { return w.hook == wanted.Hook })
+	if i < 0 {
 		return nil
 	}
+	w := p.spares[i]
+	p.spares = slices.Delete(p.spares, i, i+1)
 	return w
 }
 
+// prepareSpare adds a worker for a hook that has just run, unless enough are ready or on their way.
 func (p *interpreter) prepareSpare(next program) {
 	p.mutex.Lock()
-	_, has := p.spares[next.Hook]
-	if !has && !p.stopped {
-		p.spares[next.Hook] = nil // keeps others from preparing one too
-	}
-	p.mutex.Unlock()
-	if has {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), DefaultAlarm*time.Second)
-	defer cancel()
-	w, _ := p.fork(ctx, next) // the next run meets the error again, and reports it
-
-	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	for hook, spare := range p.spares {
-		if hook == next.Hook || len(p.spares) > maxSpares {
-			spare.close()
-			delete(p.spares, hook)
+	count := p.preparing[next.Hook]
+	for _, w := range p.spares {
+		if w.hook == next.Hook {
+			count++
 		}
 	}
-	if p.stopped {
+	if count >= sparesPerHook {
+		return
+	}
+	p.preparing[next.Hook]++
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), DefaultAlarm*time.Second)
+		defer cancel()
+		w, _ := p.fork(ctx, next) // the next run meets the error again, and reports it
+		p.keepSpare(next.Hook, w)
+	}()
+}
+
+func (p *interpreter) keepSpare(hook string, w *worker) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.preparing[hook]--
+	if w == nil || p.stopped {
 		w.close()
-	} else {
-		p.spares[next.Hook] = w
+		return
+	}
+	if p.spares = append(p.spares, w); len(p.spares) > maxSpares {
+		p.spares[0].close()
+		p.spares = slices.Delete(p.spares, 0, 1)
 	}
 }
 
@@ -104,7 +124,7 @@ func (p *interpreter) fork(ctx context.Context, hook program) (*worker, error) {
 		return nil, err
 	}
 	output, theirOutput, err := os.Pipe()
-	w := newWorker(channel, output, hook.source)
+	w := newWorker(channel, output, hook)
 	if err == nil {
 		err = p.ask(hook.dir, theirChannel, theirOutput)
 	}

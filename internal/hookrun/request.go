@@ -164,12 +164,17 @@ func (r *Request) vnodes() ([]attr.Record, error) {
 	if r.Host == nil {
 		return nil, nil
 	}
-	records := make([]attr.Record, len(r.Host.Vnodes))
-	for i, v := range r.Host.Vnodes {
+	return Vnodes(r.Host), nil
+}
+
+// Vnodes returns a host's vnodes as its own hooks see them: their hardware, without what the server knows.
+func Vnodes(host *vnode.Host) []attr.Record {
+	records := make([]attr.Record, len(host.Vnodes))
+	for i, v := range host.Vnodes {
 		const available = "resources_available"
 		list := attr.List{}
-		list.AddText("Mom", r.Host.Name)
-		list.Add(available, "host", attr.Text, r.Host.Name)
+		list.AddText("Mom", host.Name)
+		list.Add(available, "host", attr.Text, host.Name)
 		list.Add(available, "vnode", attr.Text, v.Name)
 		list.AddResource(available, "ncpus", selectspec.Count(int64(v.CPUs)))
 		list.AddResource(available, "mem", selectspec.Kilobytes(v.Mem).Value())
@@ -180,5 +185,5 @@ func (r *Request) vnodes() ([]attr.Record, error) {
 		}
 		records[i] = attr.Record{Name: v.Name, Attrs: list}
 	}
-	return records, nil
+	return records
 }

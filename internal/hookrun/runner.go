@@ -46,7 +46,7 @@ type Runner struct {
 
 // New returns a runner whose hooks start in dir, a private folder that it makes when needed.
 func New(dir string, log *slog.Logger) *Runner {
-	r := &Runner{dir: dir, log: log, slots: make(chan struct{}, maxRunning), python: interpreter{spares: map[string]*worker{}}}
+	r := &Runner{dir: dir, log: log, slots: make(chan struct{}, maxRunning), python: interpreter{preparing: map[string]int{}}}
 	r.closed, r.close = context.WithCancel(context.Background())
 	return r
 }

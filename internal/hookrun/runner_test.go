@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -229,7 +230,9 @@ func TestPythonIsStartedAgain(t *testing.T) {
 		r.wait("a spare", func() bool {
 			r.python.mutex.Lock()
 			defer r.python.mutex.Unlock()
-			spare = r.python.spares[hook.Name]
+			if r.python.preparing[hook.Name] == 0 && len(r.python.spares) > 0 {
+				spare = r.python.spares[0]
+			}
 			return spare != nil
 		})
 		for _, pid := range []int{r.pids()[0], spare.pid} {
@@ -300,11 +303,18 @@ func BenchmarkQueueJob(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			r, request := newRig(b), submission("Job_Name=x", "Resource_List.select=2:ngpus=1")
 			r.run(request, c.all...)
+			var times []time.Duration
 			for b.Loop() {
+				time.Sleep(5 * time.Millisecond) // the rest of a qsub
+				start := time.Now()
 				if result := r.run(request, c.all...); result.Rejection != "" {
 					b.Fatal(result.Rejection)
 				}
+				times = append(times, time.Since(start))
 			}
+			slices.Sort(times)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
 		})
 	}
 }

@@ -25,6 +25,7 @@ import (
 // worker is the Python process of one run of a hook. It and the daemon exchange lines of JSON.
 type worker struct {
 	family
+	hook            string
 	source          []byte
 	channel, output *os.File
 	allowance       *io.LimitedReader
@@ -73,9 +74,9 @@ type found struct {
 	Error   string                      `json:"error,omitempty"`
 }
 
-func newWorker(channel, output *os.File, source []byte) *worker {
+func newWorker(channel, output *os.File, hook program) *worker {
 	allowance := &io.LimitedReader{R: channel, N: maxOutput}
-	return &worker{family: newFamily(), source: source, channel: channel, output: output,
+	return &worker{family: newFamily(), hook: hook.Hook, source: hook.source, channel: channel, output: output,
 		allowance: allowance, messages: json.NewDecoder(bufio.NewReader(allowance))}
 }
 

@@ -72,6 +72,7 @@ def serve(control: socket.socket) -> None:
 def main() -> None:
     for name in PRELOADED:
         importlib.import_module(name)
+    compile("pass", "", "exec")  # the first call builds all the types of the syntax tree
     del sys.path[0]
     os.close(ARCHIVE)
     if hasattr(gc, "freeze"):

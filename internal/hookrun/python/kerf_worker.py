@@ -1,5 +1,7 @@
 """One run of one hook, in a process of its own."""
 
+import contextlib
+import json
 import os
 import sys
 import traceback
@@ -45,6 +47,7 @@ def run(source: str, name: str) -> Dict[str, Any]:
     except (SyntaxError, ValueError) as error:
         _link.receive()
         return {"error": f"is not valid Python {sys.version_info[0]}.{sys.version_info[1]}: {error}"}
+    rehearse()
     event = _event.begin(_link.receive())
     if event._told.get("config_file"):
         pbs.hook_config_filename = os.environ["PBS_HOOK_CONFIG_FILE"] = event._told["config_file"]
@@ -62,6 +65,22 @@ def run(source: str, name: str) -> Dict[str, Any]:
         return {"answer": event._answer()}
     except BaseException as error:
         return {"error": "encountered an exception" + describe(error, name)}
+
+
+REHEARSAL = """{"alarm": 1, "resources": {"walltime": "duration", "mem": "size", "ncpus": "long"}, "input": {
+"event": "queuejob", "hook": "", "job": {"Job_Name": "", "Variable_List": {"A": ""},
+"Resource_List": {"select": "1:ncpus=1", "mem": "1gb", "ncpus": 1}}}}"""
+
+
+def rehearse() -> None:
+    """A forked process pays for each page that it first touches. This pays for most before the event comes."""
+    event = _event.begin(json.loads(REHEARSAL.encode()))
+    event.job.Job_Name = str(event.job.Variable_List) + event.job.queue
+    event.job.Resource_List["walltime"] = pbs.duration("1:00")
+    with contextlib.suppress(SystemExit):
+        event.accept()
+    json.dumps(event._answer()).encode()
+    _link.resource_types.clear()
 
 
 def describe(error: BaseException, name: str) -> str:

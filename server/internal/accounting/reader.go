@@ -178,7 +178,7 @@ func (r *Run) set(name, value string) (err error) {
 		r.CPUs, err = count(value)
 	case "Resource_List.ngpus":
 		r.GPUs, err = count(value)
-	case "resources_used.gpu_percent":
+	case "resources_used.gpupercent":
 		r.GPUPercent, err = count(value)
 	case "Resource_List.walltime":
 		r.Walltime, err = seconds(value)

@@ -134,9 +134,9 @@ func (l *line) used(used *job.Usage, held selectspec.Resources) {
 	l.number("resources_used.cpupercent", used.CPUPercent)
 	l.text("resources_used.cput", selectspec.Duration(used.CPUMillis/1000).String())
 	if used.GPUs > 0 {
-		l.number("resources_used.gpu_joules", used.GPUJoules)
+		l.number("resources_used.gpu_energy", used.GPUJoules)
 		l.size("resources_used.gpu_mem", used.GPUMem)
-		l.number("resources_used.gpu_percent", used.GPUPercent)
+		l.number("resources_used.gpupercent", used.GPUPercent)
 	}
 	l.size("resources_used.mem", used.Mem)
 	l.number("resources_used.ncpus", held.N("ncpus"))
