@@ -2,14 +2,10 @@ package accounting
 
 import (
 	"bytes"
-	"fmt"
 	"iter"
 	"os"
-	"strconv"
 	"strings"
 	"time"
-
-	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
 // Entry is a record as it stands in a log. Its bytes are good only until the next is read.
@@ -95,109 +91,4 @@ func cut(text string, separator byte) (before, after string) {
 		return text[:i], text[i+1:]
 	}
 	return text, ""
-}
-
-// Run is one run of a job or of an array's element, from an E or R record. Its strings share the record's memory.
-type Run struct {
-	ID                            string
-	User, Group, Account, Project string
-	Queue                         string
-	Requeued                      bool  // the job was not over with it
-	Submitted, Eligible           int64 // Eligible is 0 if the log does not say
-	Start, End                    int64
-	Seconds                       int64 // of running, without time suspended or in hooks
-	Walltime                      int64 // that it asked for, or 0
-	Select, Place                 string
-	CPUs, GPUs, Mem               int64 // in all
-	GPUPercent                    int64 // -1 without a reading
-}
-
-// ReadRuns is Read for the runs that are over. Jobs that never ran, and arrays as a whole, are left out.
-// The Run is reused between calls.
-func ReadRuns(path string, from int64, each func(*Run) error) (damaged int64, err error) {
-	var run Run
-	var unreadable int64
-	damaged, err = Read(path, from, func(entry *Entry) error {
-		if entry.Kind != Ended && entry.Kind != Rerun || bytes.Contains(entry.Job, []byte("[]")) {
-			return nil
-		}
-		run = Run{ID: string(entry.Job), Requeued: entry.Kind == Rerun, Seconds: -1, GPUPercent: -1}
-		if run.parse(string(entry.Text)) != nil {
-			unreadable++
-			return nil
-		}
-		if run.Start == 0 {
-			return nil
-		}
-		return each(&run)
-	})
-	return damaged + unreadable, err
-}
-
-func (r *Run) parse(text string) (err error) {
-	for name, value := range Fields(text) {
-		if err := r.set(name, value); err != nil {
-			return err
-		}
-	}
-	if r.Start != 0 && (r.End < r.Start && r.Seconds < 0 || r.End == 0 || r.User == "") {
-		return fmt.Errorf("the record of %s is cut short", r.ID)
-	}
-	if r.Seconds < 0 {
-		r.Seconds = r.End - r.Start
-	}
-	r.Start = min(r.Start, r.End) // the clock was set back
-	return nil
-}
-
-func (r *Run) set(name, value string) (err error) {
-	switch name {
-	case "user":
-		r.User = value
-	case "group":
-		r.Group = value
-	case "account":
-		r.Account = value
-	case "project":
-		r.Project = value
-	case "queue":
-		r.Queue = value
-	case "Resource_List.select":
-		r.Select = value
-	case "Resource_List.place":
-		r.Place = value
-	case "ctime":
-		r.Submitted, err = count(value)
-	case "etime":
-		r.Eligible, err = count(value)
-	case "start":
-		r.Start, err = count(value)
-	case "end":
-		r.End, err = count(value)
-	case "Resource_List.ncpus":
-		r.CPUs, err = count(value)
-	case "Resource_List.ngpus":
-		r.GPUs, err = count(value)
-	case "resources_used.gpupercent":
-		r.GPUPercent, err = count(value)
-	case "Resource_List.walltime":
-		r.Walltime, err = seconds(value)
-	case "resources_used.walltime":
-		r.Seconds, err = seconds(value)
-	case "Resource_List.mem":
-		var size selectspec.Size
-		size, err = selectspec.ParseSize(value)
-		r.Mem = size.Bytes
-	}
-	return err
-}
-
-func count(text string) (int64, error) {
-	n, err := strconv.ParseUint(text, 10, 62)
-	return int64(n), err
-}
-
-func seconds(text string) (int64, error) {
-	duration, err := selectspec.ParseDuration(text)
-	return int64(duration), err
 }
