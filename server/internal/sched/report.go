@@ -31,3 +31,17 @@ type Booking struct {
 	Start, End int64
 	Placement  vnode.Placement
 }
+
+// Explanation says why a job waits.
+type Explanation struct {
+	Summary string
+	Start   int64 // 0 if there is no telling
+	Rough   bool  // Start is a guess, and no booking
+	Hosts   []HostReason
+}
+
+// HostReason is a group of hosts on which a job does not start for the same reason.
+type HostReason struct {
+	Names  []string
+	Reason string
+}

@@ -1,0 +1,246 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
+
+// Round returns a select with each chunk rounded up to whole vnodes, if the queue wants that.
+// Where hosts differ, it gives the least that the chunk gets on any.
+func (s *Scheduler) Round(choice Choice) selectspec.Select {
+	if !s.queue(choice.Queue).WholeVnodes {
+		return choice.Spec.Select
+	}
+	s.prepare()
+	c := s.classFor(choice)
+	t, rounded := s.trial(0, c, demandOf(choice), top), slices.Clone(choice.Spec.Select)
+	for i := range c.terms {
+		chunk, least := &c.terms[i], everything
+		for _, h := range chunk.domain.shapes {
+			if h.total.covers(t.least(chunk)) {
+				least = least.atMost(t.need(chunk, h))
+			}
+		}
+		if least == everything {
+			continue
+		}
+		resources := rounded[chunk.position].Resources.With("ncpus", selectspec.Count(least.cpus))
+		if least.gpus > 0 {
+			resources = resources.With("ngpus", selectspec.Count(least.gpus))
+		}
+		if chunk.namesMem && least.mem != t.least(chunk).mem {
+			resources = resources.With("mem", selectspec.SizeOf(least.mem).Value())
+		}
+		rounded[chunk.position].Resources = resources
+	}
+	return rounded
+}
+
+// Admit says why a job could never run on the known hosts, however empty and in service they were.
+// While no host is known it refuses nothing for want of one.
+func (s *Scheduler) Admit(choice Choice) error {
+	s.prepare()
+	c, d := s.classFor(choice), demandOf(choice)
+	for _, counter := range s.countersFor(c.queue, choice.Spec) {
+		if counter.resource != "" && counter.need(choice.Spec) > counter.max {
+			return errors.New(s.describeLimit(counter, choice.Spec))
+		}
+	}
+	if r := c.queue.reservation; r != nil && !c.openEnded && d.walltime > r.End-r.Start {
+		return fmt.Errorf("its walltime of %s is longer than reservation %s, which lasts %s",
+			selectspec.Duration(d.walltime), r.ID, selectspec.Duration(r.End-r.Start))
+	}
+	if len(s.hosts) == 0 || s.possible(c, d, true) {
+		return nil
+	}
+	return s.impossible(c, d)
+}
+
+// verdicts is the bounds within which a class's chunks are known to fit an empty cluster, or not to.
+type verdicts struct {
+	version       int64
+	fits, exceeds int64 // amounts of memory
+}
+
+// possible reports whether a job fits an empty cluster: as it is now, or ideally with every vnode in service.
+func (s *Scheduler) possible(c *class, d demand, ideally bool) bool {
+	known := &c.survey.asItIs
+	if ideally {
+		known = &c.survey.ideally
+	}
+	if known.version != s.versions.misses {
+		*known = verdicts{s.versions.misses, -1, never * 4}
+	}
+	if d.mem > known.fits && d.mem < known.exceeds {
+		if s.emptyTrial(c, d, ideally).find() != nil {
+			known.fits = d.mem
+		} else {
+			known.exceeds = d.mem
+		}
+	}
+	return d.mem <= known.fits
+}
+
+// emptyTrial is at a time when every hold has ended.
+func (s *Scheduler) emptyTrial(c *class, d demand, ideally bool) *trial {
+	t := s.trial(0, c, d, top)
+	t.from, t.to, t.ideal, t.among = never, never+1, ideally, s.hosts
+	if len(c.terms) == 1 {
+		t.among = c.terms[0].domain.hosts
+	}
+	if t.among == nil {
+		t.among = []*host{}
+	}
+	return t
+}
+
+// impossible says why a job does not fit an empty cluster.
+func (s *Scheduler) impossible(c *class, d demand) error {
+	t := s.emptyTrial(c, d, true)
+	t.borrowing = c.mayBorrow()
+	for i := range c.terms {
+		if why := t.termImpossible(&c.terms[i]); why != "" {
+			return errors.New(why)
+		}
+	}
+	owned := slices.ContainsFunc(t.among, func(h *host) bool { return tenantOf(c.queue, h) != nil })
+	switch {
+	case c.place.Arrangement == selectspec.Pack:
+		return fmt.Errorf("no one host takes all %d chunks, as place=pack asks; use place=free", c.chunks)
+	case c.place.Group != "":
+		return fmt.Errorf("no hosts with one value of %s take all %d chunks; remove group= from the place", c.place.Group, c.chunks)
+	case c.queue.OwnedHosts > 0:
+		return fmt.Errorf("it needs more than the %d hosts that queue %s owns", c.queue.OwnedHosts, c.queue.Name)
+	case owned:
+		return errors.New("it needs more hosts than the owners leave; a preemptible queue may use theirs")
+	}
+	return errors.New("each kind of chunk fits, but the hosts do not take all of them together")
+}
+
+func (t *trial) termImpossible(chunk *term) string {
+	d, each := chunk.domain, t.least(chunk)
+	if len(d.hosts) == 0 {
+		return t.s.describeEmpty(d)
+	}
+	which := "the largest host"
+	if len(d.hosts) < len(t.s.hosts) {
+		which = "the largest host that it may use"
+	}
+	for _, dim := range dimensions {
+		if need, most := *each.of(dim), *d.largest.of(dim); need > most {
+			return fmt.Sprintf("a chunk asks for %s=%s and lies on one host, and %s has %s; ask for less, or for more chunks",
+				dim, dim.show(need), which, dim.count(most))
+		}
+	}
+	var total int64
+	nearest := d.hosts[0]
+	for _, h := range d.hosts {
+		r := t.room(h)
+		if total += t.capacity(&r, chunk); h.total.covers(each) {
+			nearest = h
+		}
+	}
+	switch {
+	case total == 0:
+		return fmt.Sprintf("no host takes a chunk of %s even when empty (%s: %s)",
+			describeAmount(each), nearest.Name, t.shortfall(nearest, chunk))
+	case total < chunk.count:
+		return fmt.Sprintf("it asks for %d chunks of %s, and the hosts that it may use take %d", chunk.count, describeAmount(each), total)
+	}
+	return ""
+}
+
+// describeEmpty says why no host is in a domain.
+func (s *Scheduler) describeEmpty(d *domain) string {
+	for _, label := range d.labels {
+		var values []string
+		matched := false
+		for _, h := range s.hosts {
+			if d.barrier(h) != "" {
+				continue
+			}
+			matched = matched || h.matches(label)
+			if value := h.label(label.Name); value != "" && len(values) < 8 && !slices.Contains(values, value) {
+				values = append(values, value)
+			}
+		}
+		if !matched && len(values) > 0 {
+			return fmt.Sprintf("no host that it may use has %s=%s; they have %s", label.Name, label.Value, strings.Join(values, ", "))
+		}
+	}
+	if len(d.labels) == 0 {
+		return "its queue has no hosts"
+	}
+	return "no host that it may use has " + d.describe()
+}
+
+// Force starts a waiting job now, whatever the limits, bookings and reservations, and applies that like a pass.
+// If where names hosts or vnodes, it uses only those.
+func (s *Scheduler) Force(now int64, id job.ID, where []string) (Plan, error) {
+	s.prepare()
+	first := s.find(id)
+	if first == nil {
+		return nil, errors.New("the job is not waiting to run")
+	}
+	if id.Index == job.WholeArray {
+		id = first.nextID()
+	}
+	only, err := s.named(where)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range first.choices() {
+		t := s.trial(now, e.lane.class, e.demand, top)
+		t.bare, t.only = true, only
+		if seats := t.find(); seats != nil {
+			start := &Start{Job: id, Choice: int(e.choice), Placement: t.carve(seats)}
+			if e.spec.Resources.Has("min_walltime") {
+				start.Walltime = e.walltime
+			}
+			plan := Plan{{Start: start}}
+			s.Replay(now, plan)
+			return plan, nil
+		}
+	}
+	if only != nil {
+		return nil, fmt.Errorf("it does not fit in what is free of %s", strings.Join(where, ", "))
+	}
+	return nil, errors.New("it " + s.wantOfRoom(now, first, top))
+}
+
+// find returns the first choice of a waiting job, or of the array that an element still waits in.
+func (s *Scheduler) find(id job.ID) *entry {
+	if e := s.waiting[id]; e != nil || !id.IsSubjob() {
+		return e
+	}
+	if array := s.waiting[id.Parent()]; array != nil && array.more.pending.Has(id.Index) {
+		return array
+	}
+	return nil
+}
+
+// named returns the vnodes that a list of hosts and vnodes stands for, or nil if it is empty.
+func (s *Scheduler) named(names []string) (map[string]bool, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	vnodes := map[string]bool{}
+	for _, name := range names {
+		hostName, _, isVnode := strings.Cut(name, "[")
+		h, known := s.findHost(hostName), false
+		for v := 0; h != nil && v < len(h.Vnodes); v++ {
+			if !isVnode || strings.EqualFold(h.Vnodes[v].Name, name) {
+				vnodes[h.Vnodes[v].Name], known = true, true
+			}
+		}
+		if !known {
+			return nil, fmt.Errorf("there is no host or vnode %+.60q", name)
+		}
+	}
+	return vnodes, nil
+}

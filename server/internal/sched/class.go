@@ -1,0 +1,152 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
+
+// class is a request in one queue, less its demand. Whatever is learnt about one of its jobs serves the others.
+type class struct {
+	key       string
+	queue     *queue
+	place     selectspec.Place
+	terms     []term // in the order of placing: the hardest first
+	chunks    int64
+	custom    []string // the consumables of hosts that its terms name, beyond the three built in
+	openEnded bool     // its jobs have no walltime
+	district  *district
+
+	lanes  []*lane
+	least  demand // no job of the class asks for less
+	memory memory
+	survey survey
+	walk   classWalk
+}
+
+// demand is what the jobs of one class differ in. A job that asks for more of both is never easier to start.
+type demand struct {
+	walltime int64
+	mem      int64 // of each chunk, if the class has one term
+}
+
+func (d demand) covers(other demand) bool { return d.walltime >= other.walltime && d.mem >= other.mem }
+func (d demand) atMost(other demand) demand {
+	return demand{min(d.walltime, other.walltime), min(d.mem, other.mem)}
+}
+
+type term struct {
+	position int // in the select
+	count    int64
+	each     amount
+	namesMem bool
+	custom   []int64 // by class.custom
+	domain   *domain
+}
+
+// noWalltime is longer than what is left of any run, so that a job without a walltime passes no booking.
+const noWalltime = 2 * endless
+
+func demandOf(c Choice) demand {
+	d := demand{walltime: cmp.Or(c.Spec.Resources.N("min_walltime"), c.Spec.Walltime(), noWalltime)}
+	if len(c.Spec.Select) == 1 {
+		d.mem = amountOf(c.Spec.Select[0].Resources).mem
+	}
+	return d
+}
+
+func (c *class) whole() bool    { return c.queue.WholeVnodes }
+func (c *class) usesGPUs() bool { return c.district.gpus || c.whole() }
+
+// usesAny reports whether some term could use the host.
+func (c *class) usesAny(h *host) bool {
+	for i := range c.terms {
+		if c.terms[i].domain.has(h.number) {
+			return true
+		}
+	}
+	return false
+}
+
+// classFor returns the class of a request. One that is new is not yet among the scheduler's.
+func (s *Scheduler) classFor(choice Choice) *class {
+	spec, openEnded := choice.Spec, demandOf(choice).walltime == noWalltime
+	key := append(s.scratch.key[:0], choice.Queue...)
+	key = append(key, 0, byte(spec.Place.Arrangement), byte(spec.Place.Sharing))
+	key = strconv.AppendBool(append(key, spec.Place.Group...), openEnded)
+	for _, t := range spec.Select {
+		key = strconv.AppendInt(append(key, 0), int64(t.Count), 36)
+		for _, r := range t.Resources {
+			if r.Name == "mem" && len(spec.Select) == 1 {
+				r.Value = selectspec.Value{}
+			}
+			key = appendResource(key, r)
+		}
+	}
+	for _, name := range s.counted {
+		if name != "mem" {
+			key = strconv.AppendInt(append(key, 0), spec.Resources.N(name), 36)
+		}
+	}
+	s.scratch.key = key
+	if c := s.classOf[string(key)]; c != nil {
+		return c
+	}
+	c := s.newClass(s.queue(choice.Queue), spec.Select, spec.Place)
+	c.key, c.openEnded = string(key), openEnded
+	return c
+}
+
+func appendResource(key []byte, r selectspec.Resource) []byte {
+	key = append(append(append(key, 1), r.Name...), 1)
+	return append(strconv.AppendInt(key, r.Value.N, 36), r.Value.Text...)
+}
+
+func (s *Scheduler) newClass(q *queue, asked selectspec.Select, place selectspec.Place) *class {
+	c := &class{queue: q, place: place, least: demand{never, never}}
+	for _, t := range asked {
+		for _, r := range t.Resources {
+			if isCustomAmount(s.policy.Catalogue, r.Name) && !slices.Contains(c.custom, r.Name) {
+				c.custom = append(c.custom, r.Name)
+			}
+		}
+	}
+	for i, t := range asked {
+		next := term{
+			position: i, count: int64(t.Count), each: amountOf(t.Resources), namesMem: t.Resources.Has("mem"),
+			domain: s.domainFor(q, t.Resources),
+		}
+		for _, name := range c.custom {
+			next.custom = append(next.custom, t.Resources.N(name))
+		}
+		c.terms, c.chunks = append(c.terms, next), c.chunks+next.count
+	}
+	slices.SortStableFunc(c.terms, func(a, b term) int {
+		return cmp.Or(cmp.Compare(b.domain.narrowness(), a.domain.narrowness()),
+			cmp.Compare(b.each.gpus, a.each.gpus), cmp.Compare(b.each.cpus, a.each.cpus), cmp.Compare(b.each.mem, a.each.mem))
+	})
+	c.district = s.districtFor(c)
+	return c
+}
+
+// district is the jobs of one queue that want the same sort of host. They compete for the same few bookings,
+// so jobs that wait for one model of GPU take none from those that wait for another.
+type district struct {
+	districtKey
+	bookings []*booking
+}
+
+type districtKey struct {
+	domain string // of the hardest term
+	gpus   bool
+}
+
+func (s *Scheduler) districtFor(c *class) *district {
+	key := districtKey{c.terms[0].domain.key, slices.ContainsFunc(c.terms, func(t term) bool { return t.each.gpus > 0 })}
+	if s.districts[key] == nil {
+		return &district{districtKey: key}
+	}
+	return s.districts[key]
+}

@@ -1,0 +1,228 @@
+package sched
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// domain is the hosts that a queue may use and that have the labels and the sort of GPU that a chunk names.
+type domain struct {
+	key    string
+	queue  *queue
+	labels selectspec.Resources
+
+	version int64
+	listed  map[*host]bool // by the queue; nil for all
+	tied    bool           // some host is tied to the queue
+	hosts   []*host
+	member  []uint64 // a bit for each host's number
+	// usable has, for a host on which only some vnodes match, what of each the chunk may take.
+	usable  map[*host][]amount
+	largest amount
+	widest  int64   // the most vnodes on a host
+	shapes  []*host // one host of each size
+	mixed   bool    // some hosts have GPUs and some have none
+}
+
+func (s *Scheduler) domainFor(q *queue, resources selectspec.Resources) *domain {
+	var labels selectspec.Resources
+	key := []byte(q.Name)
+	for _, r := range resources.Sorted() {
+		switch r.Name {
+		case "ncpus", "ngpus", "mem", "vmem", "mpiprocs", "ompthreads":
+			continue
+		}
+		if !isCustomAmount(s.policy.Catalogue, r.Name) {
+			labels = append(labels, r)
+			r.Value.Text = strings.ToLower(r.Value.Text)
+			key = appendResource(key, r)
+		}
+	}
+	d := s.domains[string(key)]
+	if d == nil {
+		d = &domain{key: string(key), queue: q, labels: labels}
+		s.domains[d.key] = d
+	}
+	return d
+}
+
+func (d *domain) has(number int32) bool { return d.member[number/64]>>(number%64)&1 != 0 }
+
+// narrowness guesses, without looking at hosts, how few there are.
+func (d *domain) narrowness() int {
+	if d.labels.Has("host") || d.labels.Has("vnode") {
+		return len(d.labels) + 1000
+	}
+	return len(d.labels)
+}
+
+// refresh makes the domain agree with the hosts.
+func (s *Scheduler) refresh(d *domain) {
+	if d.version == s.versions.hardware {
+		return
+	}
+	*d = domain{key: d.key, queue: d.queue, labels: d.labels, version: s.versions.hardware, member: make([]uint64, len(s.hosts)/64+1)}
+	if d.queue.Hosts != nil {
+		d.listed = map[*host]bool{}
+		for _, name := range d.queue.Hosts {
+			d.listed[s.findHost(name)] = true
+		}
+	}
+	d.tied = slices.ContainsFunc(s.hosts, func(h *host) bool { return h.Queue != "" && h.Queue == d.queue.Name })
+	sizes := map[amount]bool{}
+	for _, h := range s.hosts {
+		if d.barrier(h) != "" || slices.ContainsFunc(d.labels, func(r selectspec.Resource) bool { return !h.matches(r) }) {
+			continue
+		}
+		usable, some := d.usableOn(h)
+		if !some {
+			continue
+		}
+		if usable != nil {
+			if d.usable == nil {
+				d.usable = map[*host][]amount{}
+			}
+			d.usable[h] = usable
+		}
+		d.hosts = append(d.hosts, h)
+		d.member[h.number/64] |= 1 << (h.number % 64)
+		d.largest, d.widest = d.largest.atLeast(h.total), max(d.widest, int64(len(h.size)))
+		d.mixed = d.mixed || h.hasGPUs() != d.hosts[0].hasGPUs()
+		if !sizes[h.total] {
+			sizes[h.total], d.shapes = true, append(d.shapes, h)
+		}
+	}
+}
+
+// barrier says why the queue may not use a host, if it may not.
+func (d *domain) barrier(h *host) string {
+	switch {
+	case d.queue.Reservation != "":
+		return ""
+	case d.listed != nil && !d.listed[h]:
+		return "not among the queue's hosts"
+	case h.Queue != "" && h.Queue != d.queue.Name:
+		return "tied to another queue"
+	case h.Queue == "" && d.tied:
+		return "not tied to the queue, as others are"
+	}
+	return ""
+}
+
+// usableOn returns nil if all of the host matches, and reports whether any of it does.
+func (d *domain) usableOn(h *host) (usable []amount, some bool) {
+	if len(d.labels) == 0 {
+		return nil, true
+	}
+	only, named := d.labels.Get("vnode")
+	all := true
+	usable = slices.Clone(h.size)
+	for v, node := range h.Vnodes {
+		switch {
+		case named && !strings.EqualFold(node.Name, only.Text):
+			usable[v], all = amount{}, false
+		case slices.ContainsFunc(d.labels, func(r selectspec.Resource) bool { return !gpuMatches(node.GPU, r) }):
+			usable[v].gpus, all = 0, false
+		default:
+			some = true
+		}
+	}
+	if all {
+		return nil, true
+	}
+	return usable, some
+}
+
+func gpuMatches(gpu *vnode.GPU, r selectspec.Resource) bool {
+	switch r.Name {
+	case "gpu_model":
+		return gpu != nil && listHas(r.Value.Text, "|", gpu.Model)
+	case "gpu_mem":
+		return gpu != nil && gpu.Mem >= r.Value.N
+	}
+	return true
+}
+
+func listHas(list, separator, wanted string) bool {
+	for item := range strings.SplitSeq(list, separator) {
+		if strings.EqualFold(strings.TrimSpace(item), strings.TrimSpace(wanted)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *host) matches(r selectspec.Resource) bool {
+	switch r.Name {
+	case "gpu_model", "gpu_mem":
+		return slices.ContainsFunc(h.Vnodes, func(node vnode.Vnode) bool { return gpuMatches(node.GPU, r) })
+	case "vnode":
+		return slices.ContainsFunc(h.Vnodes, func(node vnode.Vnode) bool { return strings.EqualFold(node.Name, r.Value.Text) })
+	case "host":
+		return sameHost(h.Name, r.Value.Text)
+	}
+	have, _ := h.Resources.Get(r.Name)
+	switch {
+	case r.Value.Type == selectspec.Boolean:
+		return have.N == r.Value.N
+	case r.Value.Type.Numeric():
+		return have.N >= r.Value.N
+	case r.Value.Type == selectspec.StringArray:
+		return slices.ContainsFunc(strings.Split(r.Value.Text, ","), func(item string) bool { return listHas(have.Text, ",", item) })
+	}
+	return strings.EqualFold(h.label(r.Name), r.Value.Text)
+}
+
+// label returns the host's value of a resource that is not used up, or "".
+func (h *host) label(name string) string {
+	var values []string
+	for _, node := range h.Vnodes {
+		switch {
+		case name == "gpu_model" && node.GPU != nil:
+			values = append(values, node.GPU.Model)
+		case name == "gpu_mem" && node.GPU != nil:
+			values = append(values, mem.show(node.GPU.Mem))
+		}
+	}
+	switch {
+	case values != nil:
+		slices.Sort(values)
+		return strings.Join(slices.Compact(values), "|")
+	case name == "host" || name == "vnode":
+		return h.Name
+	case name == "arch" && !h.Resources.Has(name):
+		return "linux"
+	}
+	return h.Resources.Text(name)
+}
+
+// mismatch says why a host is not in the domain.
+func (d *domain) mismatch(h *host) string {
+	if why := d.barrier(h); why != "" {
+		return why
+	}
+	for _, r := range d.labels {
+		switch have := h.label(r.Name); {
+		case h.matches(r):
+		case r.Name == "host" || r.Name == "vnode":
+			return fmt.Sprintf("%s: %s needed", r.Name, r.Value)
+		case have == "":
+			return fmt.Sprintf("%s: none, %s needed", r.Name, r.Value)
+		default:
+			return fmt.Sprintf("%s: %s, %s needed", r.Name, have, r.Value)
+		}
+	}
+	return "no one vnode has " + d.describe()
+}
+
+func (d *domain) describe() string {
+	words := make([]string, len(d.labels))
+	for i, r := range d.labels {
+		words[i] = r.Name + "=" + r.Value.String()
+	}
+	return strings.Join(words, " and ")
+}

@@ -1,0 +1,158 @@
+package sched
+
+import (
+	"maps"
+	"slices"
+)
+
+// change is a moment at which a host's capacity for a job that starts then may differ from before.
+type change struct {
+	at   int64
+	slot int32 // the host's place in the index
+}
+
+// timeSearch sweeps the start of a trial forward through those moments. Bisecting would be wrong:
+// with bookings about, a job that fits at one time need not fit later.
+type timeSearch struct {
+	*trial
+	changes heap[change]
+	open    map[int32][]int64 // by slot, the capacity for each term of the hosts that have any
+	totals  []int64
+}
+
+// manyHosts is more choice than a placement needs, and more than it is cheap to try at every moment.
+const manyHosts = 64
+
+// earliest finds the first start after now at which the job fits, and leaves the trial at it.
+// Jobs that would give way count as gone.
+func (t *trial) earliest() []seat {
+	c, start := t.class, t.now+1
+	if r := c.queue.reservation; r != nil {
+		start = max(start, r.Start)
+	}
+	if !t.s.possible(c, t.demand, false) {
+		return nil
+	}
+	evicting := t.s.mayEvict(c)
+	search := timeSearch{trial: t, open: map[int32][]int64{}, totals: make([]int64, len(c.terms))}
+	t.evicting = evicting
+	search.seed(start)
+	defer func() { t.s.scratch.changes = search.changes.items }()
+	failures, skip, surplus := 0, 0, 0
+	for len(search.changes.items) > 0 {
+		next := search.changes.pop()
+		t.begin(next.at)
+		t.evicting, t.borrowing = evicting, c.mayBorrow()
+		if search.update(next.slot); !search.enough() {
+			continue
+		}
+		last := len(search.changes.items) == 0
+		if surplus++; !last && search.changes.items[0].at == next.at && surplus < manyHosts {
+			continue
+		}
+		if skip--; skip > 0 && !last {
+			continue
+		}
+		if seats := search.place(); seats != nil {
+			return seats
+		}
+		// Enough chunks that cannot be put together: on a large cluster, try less and less often.
+		if surplus = 0; len(search.open) > manyHosts {
+			failures++
+			skip = failures * failures / 16
+		}
+	}
+	return nil
+}
+
+func (x *timeSearch) hostAt(slot int32) *host { return x.s.hosts[x.s.index.slots[slot].number] }
+
+// seed gives each host a first moment that is no later than its first real chance.
+func (x *timeSearch) seed(start int64) {
+	x.changes = heap[change]{x.s.scratch.changes[:0], func(a, b *change) bool { return a.at < b.at || a.at == b.at && a.slot < b.slot }}
+	need := x.leastOfAll()
+	if x.class.oneHost() {
+		need = x.totalAsked()
+	}
+	for i := range x.s.index.slots {
+		h := x.hostAt(int32(i))
+		if !x.class.usesAny(h) {
+			continue
+		}
+		at, free := start, x.s.index.slots[i].free
+		for j := 0; x.evicting && j < len(h.runs); j++ {
+			if x.evicts(h.runs[j].by.run) {
+				free = free.plus(h.runs[j].total)
+			}
+		}
+		for j := 0; j < len(h.runs) && !free.covers(need); j++ {
+			at, free = max(at, h.runs[j].to), free.plus(h.runs[j].total)
+		}
+		if free.covers(need) {
+			x.changes.items = append(x.changes.items, change{at, int32(i)})
+		}
+	}
+	x.changes.arrange()
+}
+
+// update recounts one host at the trial's start, and notes when that must be done again.
+func (x *timeSearch) update(slot int32) {
+	h, terms := x.hostAt(slot), x.class.terms
+	capacities := x.open[slot]
+	if capacities == nil {
+		capacities = make([]int64, len(terms))
+	}
+	r := x.room(h)
+	whole := !x.class.oneHost() || x.seats(&r, x.class.counts())
+	for i := range terms {
+		x.totals[i] -= capacities[i]
+		if capacities[i] = 0; whole {
+			capacities[i] = x.capacity(&r, &terms[i])
+		}
+		x.totals[i] += capacities[i]
+	}
+	if x.open[slot] = capacities; slices.Max(capacities) == 0 {
+		delete(x.open, slot)
+	}
+
+	next := int64(never)
+	consider := func(at int64) {
+		if at > x.from {
+			next = min(next, at)
+		}
+	}
+	for i := 0; i < len(h.runs) && next == never; i++ {
+		consider(h.runs[i].to)
+	}
+	for i := range h.plans {
+		if k := &h.plans[i]; x.heeds(k.by) {
+			consider(k.to)
+			consider(k.from - (x.to - x.from) + 1)
+		}
+	}
+	if next != never {
+		x.changes.push(change{next, slot})
+	}
+}
+
+func (x *timeSearch) enough() bool {
+	for i, total := range x.totals {
+		if total < x.class.terms[i].count {
+			return false
+		}
+	}
+	return true
+}
+
+func (x *timeSearch) place() []seat {
+	x.among = x.among[:0]
+	for _, slot := range slices.Sorted(maps.Keys(x.open)) {
+		x.among = append(x.among, x.hostAt(slot))
+	}
+	seats := x.find()
+	if seats == nil && x.evicting && x.class.mayBorrow() {
+		x.evicting = false
+		return x.find()
+	}
+	return seats
+}

@@ -1,0 +1,176 @@
+package sched
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
+
+// counter is how much of one limit one entity uses.
+type counter struct {
+	counterKey
+	max     int64
+	used    int64
+	charges map[*holder]charge
+
+	// The best senior that could not start keeps room here for itself, or small jobs could keep the counter full for ever.
+	keptIn  int64 // the walk in which it did
+	keptFor rank
+	kept    int64
+	keptAt  int64 // no sooner than the counter has the room
+	outlook outlook
+}
+
+type counterKey struct {
+	queue    string // "" for the server
+	resource string
+	entity   byte // as in Limit, or stock
+	name     string
+}
+
+// stock is the entity of resources_available on the server or a queue.
+const stock = 's'
+
+type charge struct{ amount, until int64 }
+
+// outlook caches when a counter has room for what is kept, and how much it then has to spare.
+type outlook struct {
+	valid           bool
+	kept, notBefore int64
+	at, spare       int64
+}
+
+func (c *counter) need(spec *job.Spec) int64 {
+	if c.resource == "" {
+		return 1
+	}
+	return min(spec.Resources.N(c.resource), unlimited)
+}
+
+// countersFor returns the counters that a job is charged to, those of its user first.
+func (s *Scheduler) countersFor(q *queue, spec *job.Spec) (counters []*counter) {
+	add := func(key counterKey, most int64) {
+		if s.counters[key] == nil {
+			s.counters[key] = &counter{counterKey: key, max: most, charges: map[*holder]charge{}}
+		}
+		counters = append(counters, s.counters[key])
+	}
+	scope := func(queue string, limits Limits, available selectspec.Resources) {
+		for _, limit := range limits {
+			name := map[byte]string{'u': spec.User, 'g': spec.Group, 'p': spec.Project}[limit.Entity]
+			overridden := func(other Limit) bool {
+				return other.Resource == limit.Resource && other.Entity == limit.Entity && other.Name == name
+			}
+			if limit.Name == name || limit.Name == "" && !slices.ContainsFunc(limits, overridden) {
+				add(counterKey{queue, limit.Resource, limit.Entity, name}, limit.Max)
+			}
+		}
+		for _, r := range available {
+			if r.Value.Type.Numeric() {
+				add(counterKey{queue, r.Name, stock, ""}, r.Value.N)
+			}
+		}
+	}
+	scope(q.Name, q.Limits, q.Available)
+	if q.Reservation == "" {
+		scope("", s.policy.Limits, s.policy.Available)
+	} else {
+		scope("", nil, s.policy.Available) // the room was granted already, and must not idle behind a limit
+	}
+	breadth := func(c *counter) int { return slices.Index([]byte{'u', 'g', 'p', 'o', stock}, c.entity) }
+	slices.SortStableFunc(counters, func(a, b *counter) int { return breadth(a) - breadth(b) })
+	return counters
+}
+
+func (s *Scheduler) countersOf(l *lane) []*counter {
+	if l.limitsVersion != s.versions.limits {
+		l.counters, l.limitsVersion = s.countersFor(l.class.queue, l.limitSpec), s.versions.limits
+	}
+	return l.counters
+}
+
+// count charges a holder to its counters, and returns them.
+func (s *Scheduler) count(by *holder, spec *job.Spec, until int64) []*counter {
+	counters := s.countersFor(by.queue, spec)
+	for _, c := range counters {
+		c.charges[by] = charge{c.need(spec), until}
+		c.used += c.need(spec)
+		c.outlook.valid = false
+	}
+	return counters
+}
+
+func uncount(by *holder, counters []*counter) {
+	for _, c := range counters {
+		c.used -= c.charges[by].amount
+		c.outlook.valid = false
+		delete(c.charges, by)
+	}
+}
+
+// recount makes all counters anew, after the limits have changed.
+func (s *Scheduler) recount() {
+	s.dropPromises(func(*entry) bool { return true })
+	s.versions.limits++
+	clear(s.counters)
+	for _, r := range s.runs {
+		r.counters = s.count(&r.holder, r.spec, r.end())
+	}
+}
+
+// full returns the first counter that has no room for a job, or nil.
+func full(counters []*counter, spec *job.Spec) *counter {
+	for _, c := range counters {
+		if need := c.need(spec); need > 0 && c.used+need > c.max {
+			return c
+		}
+	}
+	return nil
+}
+
+// atLimit reports whether a limit stops every job of a lane.
+func (s *Scheduler) atLimit(l *lane) bool {
+	c := full(s.countersOf(l), l.limitSpec)
+	return c != nil && c.resource != "mem"
+}
+
+// limiting returns the first counter that is full for a job, or whose room is kept for a better one.
+func (s *Scheduler) limiting(now int64, counters []*counter, e *entry, at *rank) *counter {
+	if c := full(counters, e.spec); c != nil {
+		return c
+	}
+	for _, c := range counters {
+		need := c.need(e.spec)
+		if need == 0 || c.keptIn != s.versions.walks || !c.keptFor.above(at) || c.used+c.kept+need <= c.max {
+			continue
+		}
+		if c.foresee(); now+e.walltime > c.outlook.at && need > c.outlook.spare {
+			return c
+		}
+	}
+	return nil
+}
+
+// keep notes that a senior wants room on a counter from some moment on.
+func (s *Scheduler) keep(c *counter, l *line, from int64) {
+	if need := c.need(l.senior.spec); c.keptIn != s.versions.walks && need > 0 && need <= c.max {
+		c.keptIn, c.keptFor, c.kept, c.keptAt = s.versions.walks, l.rank, need, from
+	}
+}
+
+func (c *counter) foresee() {
+	if o := c.outlook; o.valid && o.kept == c.kept && o.notBefore == c.keptAt {
+		return
+	}
+	at, spare := c.keptAt, c.max-c.used-c.kept
+	for _, leaving := range slices.SortedFunc(maps.Values(c.charges), func(a, b charge) int { return cmp.Compare(a.until, b.until) }) {
+		if spare >= 0 && leaving.until > at {
+			break
+		}
+		at, spare = max(at, leaving.until), spare+leaving.amount
+	}
+	c.outlook = outlook{true, c.kept, c.keptAt, at, spare}
+}

@@ -1,0 +1,286 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+const (
+	// maxDecisions ends a pass early, to keep plans small. The next pass goes on from there.
+	maxDecisions = 1024
+	// maxWalks bounds how often a pass begins again because it freed something that an earlier job may want.
+	maxWalks = 8
+)
+
+// Pass makes the decisions that are due, and applies them. Call it until it returns none.
+func (s *Scheduler) Pass(now int64) Plan {
+	s.prepare()
+	s.catchUp(now)
+	if s.settled {
+		return nil
+	}
+	w := &walk{Scheduler: s, now: now, turns: heap[turn]{items: s.scratch.turns, before: turnBefore}}
+	s.walk = w
+	for i := 0; i < maxWalks && !s.settled && !w.full(); i++ {
+		s.settled = true
+		w.run()
+	}
+	s.walk, s.settled, s.scratch.turns = nil, s.settled && !w.full(), w.turns.items[:0]
+	return w.plan
+}
+
+// catchUp does what the passing of time calls for.
+func (s *Scheduler) catchUp(now int64) {
+	if now >= s.nextEdge() || now < s.passed {
+		s.unsettle()
+	}
+	if now >= s.nextRanking() || now < s.passed {
+		s.rerank(now)
+	}
+	s.passed = now
+}
+
+// walk visits the waiting jobs in order of rank.
+type walk struct {
+	*Scheduler
+	now   int64
+	plan  Plan
+	turns heap[turn]
+	at    rank
+	// reviewed is how far all classes have seen the gains.
+	reviewed [3]int64
+}
+
+// turn is a senior's, a suspended job's, or that of the best job of a class that is neither.
+type turn struct {
+	rank   rank
+	line   *line
+	class  *class
+	run    *run
+	number int64 // a turn lapses when its line or class gets a newer one
+}
+
+func turnBefore(a, b *turn) bool { return a.rank.above(&b.rank) }
+
+// classWalk is how far a walk has come in each lane of a class.
+type classWalk struct {
+	cursors heap[cursor]
+	turn    int64
+}
+
+type cursor struct {
+	rank    rank
+	entry   *entry
+	limited []demand // of the jobs that a limit has stopped
+}
+
+func cursorBefore(a, b *cursor) bool { return a.rank.above(&b.rank) }
+
+func (w *walk) full() bool { return len(w.plan) >= maxDecisions }
+
+func (w *walk) run() {
+	w.at, w.turns.items = top, w.turns.items[:0]
+	w.relocate()
+	if !w.policy.Enabled {
+		return
+	}
+	w.redeemPins()
+	w.foreseeReturns()
+	w.begin()
+	for len(w.turns.items) > 0 && !w.full() {
+		next := w.turns.pop()
+		w.at = next.rank
+		switch {
+		case next.run != nil:
+			w.resume(next.run)
+		case next.line != nil && next.number == next.line.turn:
+			w.serveSenior(next.line)
+		case next.class != nil && next.number == next.class.walk.turn:
+			w.serveClass(next.class)
+		}
+		w.reopen()
+	}
+}
+
+func (w *walk) progress() [3]int64 {
+	return [3]int64{int64(len(w.gains)), w.versions.misses, w.versions.claims}
+}
+
+func (w *walk) begin() {
+	w.sweep()
+	w.versions.walks++
+	w.settled, w.turns.items = true, w.turns.items[:0]
+	for _, c := range w.classes {
+		w.review(w.now, c)
+		m := &c.memory
+		m.gains, m.failures, m.misses = 0, 0, slices.Delete(m.misses, 0, max(0, len(m.misses)-keptMisses))
+		w.open(c)
+	}
+	w.gains = w.gains[:0]
+	w.reviewed = w.progress()
+	for _, l := range w.lines {
+		if l.senior != nil && l.queue.Started {
+			w.turns.items = append(w.turns.items, turn{rank: l.rank, line: l, number: l.turn})
+		}
+	}
+	for _, r := range w.suspended {
+		w.turns.items = append(w.turns.items, turn{rank: r.comeback.rank, run: r})
+	}
+	w.turns.arrange()
+}
+
+func (w *walk) addSenior(l *line) {
+	if l.queue.Started {
+		w.turns.push(turn{rank: l.rank, line: l, number: l.turn})
+	}
+}
+
+// reopen takes up again the classes that may profit from room that the walk itself has freed.
+func (w *walk) reopen() {
+	if w.reviewed == w.progress() {
+		return
+	}
+	for _, c := range w.classes {
+		if w.review(w.now, c) {
+			w.open(c)
+		}
+	}
+	w.reviewed = w.progress()
+}
+
+// open puts a cursor on each lane of a class that has a chance.
+func (w *walk) open(c *class) {
+	cursors := &c.walk.cursors
+	cursors.items, cursors.before = cursors.items[:0], cursorBefore
+	c.walk.turn++
+	if best := justBelow(top); !c.queue.Started || c.missed(c.least, &best) {
+		return
+	}
+	c.least = demand{never, never}
+	for _, l := range c.lanes {
+		if l.first == nil {
+			continue
+		}
+		c.least = c.least.atMost(l.least)
+		if at := w.rankIn(l, l.firstRank); !c.missed(l.least, &at) && !w.atLimit(l) {
+			cursors.items = append(cursors.items, cursor{rank: at, entry: l.first})
+		}
+	}
+	cursors.arrange()
+	w.addClass(c)
+}
+
+func (w *walk) addClass(c *class) {
+	if cursors := c.walk.cursors.items; len(cursors) > 0 {
+		w.turns.push(turn{rank: cursors[0].rank, class: c, number: c.walk.turn})
+	}
+}
+
+// serveClass tries the best job of a class, and moves its lane's cursor on.
+func (w *walk) serveClass(c *class) {
+	if c.missed(c.least, &w.at) {
+		return
+	}
+	defer w.addClass(c)
+	at := c.walk.cursors.pop()
+	e, l := at.entry, at.entry.lane
+	if w.atLimit(l) {
+		return
+	}
+	again := w.rankIn(l, e.position()) != at.rank // its user has been charged since
+	if !again && e.listed && l.line.senior != e && !w.atMaxRunning(e) {
+		if w.limiting(w.now, l.counters, e, &at.rank) != nil {
+			at.limited = append(at.limited, e.demand)
+		} else {
+			again = w.attempt(e, at.rank) && e.listed
+		}
+	}
+	if !again {
+		at.entry = next(l.root, e, func(d demand) bool {
+			return c.missed(d, &at.rank) || slices.ContainsFunc(at.limited, d.covers)
+		})
+	}
+	if at.entry != nil {
+		at.rank = w.rankIn(l, at.entry.position())
+		c.walk.cursors.push(at)
+	}
+}
+
+// serveSenior starts a senior if it can, and otherwise keeps room for it.
+func (w *walk) serveSenior(l *line) {
+	e := l.senior
+	counters := w.countersOf(e.lane)
+	limit := w.limiting(w.now, counters, e, &l.rank)
+	switch {
+	case limit != nil || w.atMaxRunning(e):
+		if l.booking != nil {
+			w.unbook(l.booking)
+		}
+		if limit != nil {
+			w.keep(limit, l, 0)
+		}
+	case !w.attempt(e, l.rank):
+		if w.book(l); l.booking != nil {
+			for _, c := range counters {
+				w.keep(c, l, l.booking.from)
+			}
+		}
+	}
+}
+
+// attempt starts a job or evicts for it, and reports whether it did.
+func (w *walk) attempt(e *entry, at rank) bool {
+	c := e.lane.class
+	if c.missed(e.demand, &at) {
+		return false
+	}
+	t := w.trial(w.now, c, e.demand, at)
+	seats := t.choose()
+	switch {
+	case seats == nil:
+		w.learn(w.now, c, e.demand, at)
+		return false
+	case t.evicting:
+		w.preempt(t, e, seats)
+	default:
+		w.start(t, e, t.carve(seats))
+	}
+	return true
+}
+
+// choose finds room for a job now. It leaves t.evicting set if that takes victims.
+// An owner would rather evict on the hosts it has than claim another.
+func (t *trial) choose() []seat {
+	rounds := []bool{false}
+	if t.class.queue.tenant != nil {
+		rounds = []bool{true, false}
+	}
+	for _, t.claimed = range rounds {
+		t.evicting, t.among = false, nil
+		if seats := t.find(); seats != nil {
+			return seats
+		}
+		if t.s.mayEvict(t.class) {
+			t.evicting, t.borrowing = true, false
+			t.among = t.cheapestToClear()
+			if seats := t.find(); seats != nil {
+				return seats
+			}
+		}
+	}
+	return nil
+}
+
+// nextID returns the job that starting an entry starts.
+func (e *entry) nextID() job.ID {
+	if e.id.Index == job.WholeArray {
+		return e.id.Subjob(e.more.pending[0].First)
+	}
+	return e.id
+}
+
+func (w *walk) decide(d Decision) {
+	w.plan = append(w.plan, d)
+	w.apply(w.now, d)
+}

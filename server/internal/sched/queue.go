@@ -1,0 +1,166 @@
+package sched
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+// Enqueue lets a job be started. It replaces a waiting job of the same ID.
+func (s *Scheduler) Enqueue(now int64, j Job) {
+	replaced := s.waiting[j.ID]
+	entries := newEntries(j)
+	if j.ID.Index == job.WholeArray && len(j.Pending) == 0 {
+		s.Dequeue(now, j.ID)
+		return
+	}
+	for i, e := range entries {
+		s.file(now, e, j.Choices[i].Queue)
+	}
+	if replaced != nil {
+		s.withdraw(replaced) // only now, so that its user keeps their place in line
+	}
+	s.waiting[j.ID] = entries[0]
+	s.relist(entries[0])
+}
+
+func newEntries(j Job) []*entry {
+	entries := make([]*entry, len(j.Choices))
+	var more *extras
+	if len(entries) > 1 || j.ID.Index == job.WholeArray {
+		more = &extras{pending: j.Pending, choices: entries}
+	}
+	for i, choice := range j.Choices {
+		entries[i] = &entry{
+			id: j.ID, spec: choice.Spec, more: more, eligible: j.Eligible, order: cmp.Or(j.Order, j.ID.Seq),
+			demand: demandOf(choice), choice: uint16(i),
+		}
+	}
+	return entries
+}
+
+// Dequeue withdraws a waiting job, if there is one of that ID.
+func (s *Scheduler) Dequeue(_ int64, id job.ID) {
+	if e := s.waiting[id]; e != nil {
+		s.withdraw(e)
+	}
+}
+
+// choices returns the entries of the same job.
+func (e *entry) choices() []*entry {
+	if e.more == nil {
+		return []*entry{e}
+	}
+	return e.more.choices
+}
+
+// file gives an entry its lane, and with that its class and line.
+func (s *Scheduler) file(now int64, e *entry, queue string) {
+	c, share := s.classFor(Choice{queue, e.spec}), s.fairshare.shareOf(now, e.spec.User, e.spec.Account)
+	if s.classOf[c.key] == nil {
+		s.classOf[c.key], s.classes, s.districts[c.district.districtKey] = c, append(s.classes, c), c.district
+	}
+	key := laneKey{c, share, e.spec.Group, e.spec.Project}
+	l := s.lanes[key]
+	if l == nil {
+		l = &lane{laneKey: key, line: s.lineFor(share, c), inClass: len(c.lanes), limitSpec: e.spec}
+		s.lanes[key], c.lanes, l.line.lanes = l, append(c.lanes, l), append(l.line.lanes, l)
+	}
+	l.entries++
+	e.lane, e.key = l, s.keyOf(e, c, share)
+}
+
+func (s *Scheduler) withdraw(first *entry) {
+	delete(s.waiting, first.id)
+	if first.more != nil && first.more.pins > 0 {
+		s.dropPromises(func(e *entry) bool { return e.more == first.more })
+	}
+	for _, e := range first.choices() {
+		l := e.lane
+		s.unlist(e)
+		if l.entries--; l.entries > 0 {
+			continue
+		}
+		delete(s.lanes, l.laneKey)
+		lanes := l.class.lanes
+		last := lanes[len(lanes)-1]
+		lanes[l.inClass], last.inClass = last, l.inClass
+		l.class.lanes = lanes[:len(lanes)-1]
+		if l.line.lanes = without(l.line.lanes, l); len(l.line.lanes) == 0 {
+			delete(s.lineOf, l.line.lineKey)
+			l.share.lines = without(l.share.lines, l.line)
+		}
+	}
+}
+
+// relist keeps a job in its lanes while a pass could do something for it:
+// not if all of it is waiting for victims to leave, nor if its array runs as many elements as it may.
+func (s *Scheduler) relist(job *entry) {
+	parked := s.arrayFull(job)
+	if job.more != nil && job.more.pins > 0 {
+		parked = parked || job.more.pins >= job.more.pending.Len()
+	}
+	for _, e := range job.choices() {
+		if parked {
+			s.unlist(e)
+		} else if !e.listed {
+			e.lane.insert(e)
+			s.elect(e.lane.line)
+			s.settled = false
+		}
+	}
+}
+
+func (s *Scheduler) arrayFull(e *entry) bool {
+	return e.id.Index == job.WholeArray && s.atMaxRunning(e)
+}
+
+func (s *Scheduler) atMaxRunning(e *entry) bool {
+	return e.spec.MaxRunning > 0 && s.elements[e.id.Seq] >= e.spec.MaxRunning
+}
+
+func (s *Scheduler) unlist(e *entry) {
+	if !e.listed {
+		return
+	}
+	e.lane.remove(e)
+	if e.lane.line.senior == e {
+		s.elect(e.lane.line)
+	}
+}
+
+// countElement notes that an array has one element more or less running or pinned.
+func (s *Scheduler) countElement(id job.ID, change int64) {
+	if id.Index == job.Single {
+		return
+	}
+	if s.elements[id.Seq] += change; s.elements[id.Seq] == 0 {
+		delete(s.elements, id.Seq)
+	}
+	if array := s.waiting[id.Parent()]; array != nil {
+		s.relist(array)
+	}
+}
+
+// refile sorts every waiting job anew, after a change in what classes, lanes or keys are made of.
+func (s *Scheduler) refile(now int64) {
+	s.dropPromises(func(*entry) bool { return true })
+	served := s.savedLines()
+	for _, l := range s.lines {
+		l.share.lines = nil
+	}
+	s.classes, s.lines = nil, nil
+	clear(s.classOf)
+	clear(s.lanes)
+	clear(s.lineOf)
+	for _, first := range slices.SortedFunc(maps.Values(s.waiting), func(a, b *entry) int { return a.id.Compare(b.id) }) {
+		for _, e := range first.choices() {
+			e.listed = false
+			s.file(now, e, e.lane.class.queue.Name)
+		}
+		s.relist(first)
+	}
+	s.loadLines(now, served)
+}

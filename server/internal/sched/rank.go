@@ -1,0 +1,187 @@
+package sched
+
+import "math"
+
+// rank orders all waiting jobs. No two have the same.
+type rank struct {
+	tier  int64 // the queue's Priority
+	score int64
+	key   int64
+	order uint64
+	seq   uint64
+	tie   uint64
+}
+
+var (
+	top    = rank{tier: math.MaxInt64}
+	bottom = rank{tier: math.MinInt64}
+)
+
+func (a *rank) above(b *rank) bool {
+	switch {
+	case a.tier != b.tier:
+		return a.tier > b.tier
+	case a.score != b.score:
+		return a.score > b.score
+	case a.key != b.key:
+		return a.key < b.key
+	case a.order != b.order:
+		return a.order < b.order
+	case a.seq != b.seq:
+		return a.seq < b.seq
+	}
+	return a.tie < b.tie
+}
+
+// position is the part of an entry's rank that never changes.
+func (e *entry) position() rank {
+	return rank{key: e.key, order: e.order, seq: e.id.Seq, tie: e.tie()}
+}
+
+// line is one user's jobs in one district. Only the first, its senior, gains rank by waiting and may book:
+// if all did, a million jobs submitted together would later outrank everybody.
+type line struct {
+	lineKey
+	queue   *queue
+	lanes   []*lane
+	served  int64 // when a senior last started
+	senior  *entry
+	rank    rank  // the senior's; it never falls
+	best    int64 // the best fairshare factor that the senior has had
+	booking *booking
+	turn    int64 // tells the senior's present turn in a pass from earlier ones
+	// unbookable is the state in which a search last found no time at all for the senior.
+	unbookable [2]int64
+}
+
+type lineKey struct {
+	share    *share
+	district *district
+}
+
+func (s *Scheduler) lineFor(share *share, c *class) *line {
+	key := lineKey{share, c.district}
+	l := s.lineOf[key]
+	if l == nil {
+		l = &line{lineKey: key, queue: c.queue}
+		s.lineOf[key], s.lines, share.lines = l, append(s.lines, l), append(share.lines, l)
+	}
+	return l
+}
+
+func (s *Scheduler) fair() bool { return s.policy.Order != fifo && s.policy.Order != smallFirst }
+
+// keyOf returns what a job is sorted by among its user's.
+func (s *Scheduler) keyOf(e *entry, c *class, share *share) int64 {
+	switch s.policy.Order {
+	case fifo:
+		return 0
+	case smallFirst:
+		s.prepare()
+		size := s.trial(0, c, e.demand, top).totalAsked()
+		return mulDiv(share.predict(e.walltime), max(1, dominantShare(size, s.largest)), 1)
+	}
+	return -e.spec.Priority
+}
+
+// rankIn completes the position of a job that is no senior.
+func (s *Scheduler) rankIn(l *lane, position rank) rank {
+	if position.tier = l.class.queue.Priority; s.fair() {
+		position.score = l.share.factor
+	}
+	return position
+}
+
+func (s *Scheduler) rankOf(e *entry) rank {
+	if l := e.lane.line; l.senior == e {
+		return l.rank
+	}
+	return s.rankIn(e.lane, e.position())
+}
+
+// overdue reports whether a job has waited so long that small_first lets it go before all younger ones.
+func (s *Scheduler) overdue(e *entry) bool {
+	return s.policy.Order == smallFirst && s.fairshare.ranked-e.eligible >= s.policy.AgeLimit
+}
+
+// elect finds a line's senior.
+func (s *Scheduler) elect(l *line) {
+	var first, oldest *entry
+	for _, lane := range l.lanes {
+		if lane.root == nil {
+			continue
+		}
+		if oldest = older(oldest, lane.root.oldest); first == nil || compareEntries(lane.first, first) < 0 {
+			first = lane.first
+		}
+	}
+	if oldest != nil && s.overdue(oldest) {
+		first = oldest
+	}
+	if first != l.senior {
+		s.appoint(l, first)
+	}
+}
+
+// appoint makes a job senior, with no booking and its user's present standing.
+func (s *Scheduler) appoint(l *line, senior *entry) {
+	if l.booking != nil {
+		s.unbook(l.booking)
+	}
+	l.senior, l.best, l.unbookable = senior, 0, [2]int64{}
+	l.turn++
+	s.promote(l)
+	if s.walk != nil && senior != nil {
+		s.walk.addSenior(l)
+	} else if s.walk == nil {
+		s.settled = false
+	}
+}
+
+// promote brings a senior's rank up to date.
+func (s *Scheduler) promote(l *line) {
+	if l.senior == nil {
+		return
+	}
+	l.best = max(l.best, l.share.factor)
+	l.rank = s.seniorRank(l.senior, l.queue, l.best, l.served)
+	if l.booking != nil {
+		l.booking.rank = l.rank
+	}
+}
+
+func (s *Scheduler) seniorRank(e *entry, q *queue, factor, served int64) rank {
+	r := e.position()
+	r.tier = q.Priority
+	switch {
+	case s.fair():
+		// The key is left out so that qsub -p orders a job only among its user's.
+		age := max(0, s.fairshare.ranked-max(e.eligible, served))
+		r.score, r.key = factor+mulDiv(age, fullFactor, max(1, s.policy.AgeLimit))+1, 0
+	case s.overdue(e):
+		r.score, r.key = 1, e.eligible
+	}
+	return r
+}
+
+// nextRanking returns when ranks are next brought up to date: each minute, or oftener if jobs age fast.
+func (s *Scheduler) nextRanking() int64 {
+	return s.fairshare.ranked + min(60, max(1, s.policy.AgeLimit/16))
+}
+
+func (s *Scheduler) rerank(now int64) {
+	s.fairshare.ranked = now
+	if s.fair() {
+		s.fairshare.refresh(now, s.lines)
+	}
+	for _, l := range s.lines {
+		if s.policy.Order == smallFirst {
+			s.elect(l)
+		}
+		s.promote(l)
+	}
+	for _, b := range s.bookings {
+		b.loose = b.loose || b.gained || b.from <= now || b.version != s.versions.holds
+	}
+	s.settled = false
+}

@@ -1,0 +1,166 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+type reservation struct {
+	Reservation
+	holder
+	searched int64 // the version of the holds in which no other hosts could be found
+}
+
+func (s *Scheduler) reservation(id string) *reservation {
+	if i := slices.IndexFunc(s.reservations, func(r *reservation) bool { return r.ID == id }); i >= 0 {
+		return s.reservations[i]
+	}
+	return nil
+}
+
+// FindRoom places a reservation around running jobs, other reservations and all bookings, so that reserving
+// is no way to jump the queue. Maintenance keeps its Placement.
+func (s *Scheduler) FindRoom(now int64, r Reservation) (vnode.Placement, error) {
+	if r.Maintenance {
+		return r.Placement, nil
+	}
+	t := s.reservationTrial(now, r, bottom)
+	if seats := t.find(); seats != nil {
+		return t.carve(seats), nil
+	}
+	if len(s.hosts) == 0 {
+		return nil, errors.New("no host has joined the cluster")
+	}
+	if !s.possible(t.class, t.demand, true) {
+		return nil, s.impossible(t.class, t.demand)
+	}
+	t.now, t.walltime, t.among = max(now, r.Start), r.End-r.Start, nil
+	if t.earliest() != nil && t.from < endless {
+		return nil, fmt.Errorf("jobs and other reservations hold the room at that time; the first start that fits is %s later",
+			selectspec.Duration(t.from-r.Start))
+	}
+	return nil, errors.New("the room is out of service, or held by jobs that have no walltime")
+}
+
+func (s *Scheduler) reservationTrial(now int64, r Reservation, at rank) *trial {
+	s.prepare()
+	t := s.trial(now, s.newClass(s.queue(""), r.Spec.Select, r.Spec.Place), demandOf(Choice{Spec: r.Spec}), at)
+	t.from, t.to, t.among = max(now, r.Start), r.End, []*host{}
+	for _, slot := range s.index.slots {
+		t.among = append(t.among, s.hosts[slot.number])
+	}
+	if old := s.reservation(r.ID); old != nil {
+		t.ignored = &old.holder
+	}
+	return t
+}
+
+// SetReservation adds a reservation, or replaces the one of the same ID.
+func (s *Scheduler) SetReservation(_ int64, spec Reservation) {
+	r := s.reservation(spec.ID)
+	if r == nil {
+		r = &reservation{}
+		r.holder.reservation = r
+		at, _ := slices.BinarySearchFunc(s.reservations, spec.ID, func(r *reservation, id string) int { return compareNames(r.ID, id) })
+		s.reservations = slices.Insert(s.reservations, at, r)
+	}
+	r.Reservation = spec
+	s.bindReservations()
+	s.holdReservation(r)
+}
+
+// RemoveReservation gives a reservation's room back. Jobs that still run inside it keep theirs.
+func (s *Scheduler) RemoveReservation(_ int64, id string) {
+	if r := s.reservation(id); r != nil {
+		s.dropPromises(func(e *entry) bool { return e.lane.class.queue.reservation == r })
+		s.vacate(&r.holder)
+		s.reservations = without(s.reservations, r)
+		s.bindReservations()
+		s.unsettle()
+	}
+}
+
+func (s *Scheduler) bindReservations() {
+	for _, q := range s.queues {
+		q.reservation = s.reservation(q.Reservation)
+	}
+}
+
+func (s *Scheduler) reservedPrints(r Reservation) []footprint {
+	if !r.Maintenance {
+		return s.footprints(r.Placement, r.Spec.Select, r.Spec.Place.Sharing)
+	}
+	prints := s.footprints(r.Placement, nil, selectspec.ExclHost)
+	for i := range prints {
+		prints[i].addCustom(s.policy.Catalogue, prints[i].host.Resources)
+	}
+	return prints
+}
+
+func (s *Scheduler) holdReservation(r *reservation) {
+	s.dropPromises(func(e *entry) bool { return e.lane.class.queue.reservation == r })
+	s.vacate(&r.holder)
+	s.occupy(&r.holder, s.reservedPrints(r.Reservation), r.Start, r.End)
+	for _, h := range r.hosts {
+		s.dropPlansOn(h)
+	}
+	s.unsettle()
+}
+
+// Hits returns the running jobs and the reservations that are on a reservation's hosts during it.
+func (s *Scheduler) Hits(r Reservation) (jobs []job.ID, reservations []string) {
+	for _, f := range s.reservedPrints(r) {
+		for _, k := range slices.Concat(f.host.runs, f.host.plans) {
+			switch {
+			case k.to <= r.Start || k.from >= r.End:
+			case k.by.run != nil:
+				jobs = append(jobs, k.by.run.id)
+			case k.by.reservation != nil && k.by.reservation.ID != r.ID:
+				reservations = append(reservations, k.by.reservation.ID)
+			}
+		}
+	}
+	slices.SortFunc(jobs, job.ID.Compare)
+	slices.Sort(reservations)
+	return slices.Compact(jobs), slices.Compact(reservations)
+}
+
+// relocate moves the reservations that have lost a vnode and have no job running, if there is room elsewhere.
+func (w *walk) relocate() {
+	for _, r := range w.reservations {
+		if r.Maintenance || r.End <= w.now || r.searched == w.versions.holds || !w.degraded(r) || w.inUse(r) {
+			continue
+		}
+		t := w.reservationTrial(w.now, r.Reservation, top)
+		if seats := t.find(); seats != nil {
+			w.decide(Decision{Relocate: &Relocate{r.ID, t.carve(seats)}})
+		}
+		r.searched = w.versions.holds
+	}
+}
+
+func (s *Scheduler) inUse(r *reservation) bool {
+	for _, q := range s.queues {
+		if q.reservation == r && q.running > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// degraded reports whether some of a reservation's vnodes are gone, out of service or under maintenance during it.
+func (s *Scheduler) degraded(r *reservation) bool {
+	return slices.ContainsFunc(r.Placement, func(chunk vnode.Chunk) bool {
+		h := s.hostNamed[chunk.Host]
+		return h == nil ||
+			slices.ContainsFunc(chunk.Slices, func(slice vnode.Slice) bool { return slice.Vnode >= len(h.size) || h.out(slice.Vnode) }) ||
+			slices.ContainsFunc(h.plans, func(k hold) bool {
+				return k.by.reservation != nil && k.by.reservation.Maintenance && k.from < r.End && k.to > r.Start
+			})
+	})
+}

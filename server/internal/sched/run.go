@@ -1,0 +1,327 @@
+package sched
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+// run is a job that holds resources.
+type run struct {
+	holder
+	id        job.ID
+	spec      *job.Spec
+	placement vnode.Placement
+	runState
+	share    *share
+	rate     int64
+	counters []*counter
+	// While it is suspended for another job, comeback holds its cores from back on.
+	comeback holder
+	back     int64
+}
+
+// runState is what a run's job record does not tell.
+type runState struct {
+	Began    int64 `cbor:"1,keyasint,omitempty"` // moved on by the time that it was suspended
+	Walltime int64 `cbor:"2,keyasint,omitempty"` // 0 for none
+	PausedAt int64 `cbor:"3,keyasint,omitempty"`
+	Paused   bool  `cbor:"4,keyasint,omitempty"`
+	GaveWay  bool  `cbor:"5,keyasint,omitempty"` // it was the scheduler that paused it
+	LeavesAt int64 `cbor:"6,keyasint,omitempty"` // if it was told to
+	Borrows  bool  `cbor:"7,keyasint,omitempty"`
+}
+
+// end returns when the run is expected to be over. It may be past.
+func (r *run) end() int64 {
+	end := r.Began + cmp.Or(r.Walltime, endless)
+	switch {
+	case r.GaveWay:
+		end += max(0, r.back-r.PausedAt)
+	case r.Paused:
+		end += endless
+	}
+	if r.LeavesAt != 0 {
+		end = min(end, r.LeavesAt)
+	}
+	if within := r.queue.reservation; within != nil {
+		end = min(end, within.End)
+	}
+	return end
+}
+
+// start runs a job where a trial has found room.
+func (w *walk) start(t *trial, e *entry, placement vnode.Placement) {
+	id := e.nextID()
+	w.decide(Decision{Start: &Start{Job: id, Choice: int(e.choice), Placement: placement, Walltime: t.stretch(e.spec, placement)}})
+	w.displace(&w.runs[id].holder)
+}
+
+// stretch returns the longest walltime that fits, for a job that has given a range, and otherwise 0.
+func (t *trial) stretch(spec *job.Spec, placement vnode.Placement) int64 {
+	if !spec.Resources.Has("min_walltime") {
+		return 0
+	}
+	prints, longer := t.s.footprints(placement, spec.Select, spec.Place.Sharing), *t
+	most := max(t.walltime, cmp.Or(spec.Resources.N("max_walltime"), spec.Walltime()))
+	return lowest(t.walltime, most, func(walltime int64) bool {
+		longer.walltime = walltime + 1
+		longer.begin(t.now)
+		return slices.ContainsFunc(prints, func(f footprint) bool { return !longer.admits(f.host, &f.hold) })
+	})
+}
+
+// Replay applies a plan that a pass has made elsewhere, or before a restart.
+func (s *Scheduler) Replay(now int64, plan Plan) {
+	s.dropPromises(func(*entry) bool { return true })
+	for _, d := range plan {
+		s.apply(now, d)
+	}
+}
+
+func (s *Scheduler) apply(now int64, d Decision) {
+	switch {
+	case d.Start != nil:
+		s.applyStart(now, d.Start)
+	case d.Preempt != nil:
+		if r := s.runs[d.Preempt.Job]; r != nil && d.Preempt.Mode == suspend {
+			s.pause(now, r, true)
+		} else if r != nil {
+			r.LeavesAt = now + max(d.Preempt.Grace, 1)
+			s.rehold(now, r)
+		}
+	case d.Resume != nil:
+		if r := s.runs[*d.Resume]; r != nil {
+			s.unpause(now, r)
+		}
+	case d.Relocate != nil:
+		if r := s.reservation(d.Relocate.Reservation); r != nil {
+			r.Placement = d.Relocate.Placement
+			s.holdReservation(r)
+		}
+	}
+}
+
+func (s *Scheduler) applyStart(now int64, start *Start) {
+	first := s.waiting[start.Job]
+	if first == nil && start.Job.IsSubjob() {
+		first = s.waiting[start.Job.Parent()]
+	}
+	if first == nil {
+		return
+	}
+	e := first.choices()[start.Choice]
+	var led []*line
+	for _, choice := range first.choices() {
+		if l := choice.lane.line; l.senior == choice {
+			l.served, led = now, append(led, l)
+		}
+	}
+	r := s.newRun(start.Job, e.lane.class.queue, e.spec, start.Placement)
+	r.Began, r.Walltime = now, cmp.Or(start.Walltime, e.spec.Walltime())
+	r.Borrows = s.wouldBorrow(r)
+	s.admitRun(now, r)
+	if first.id.Index == job.WholeArray {
+		first.more.pending = first.more.pending.Without(start.Job.Index)
+	}
+	if first.id.Index != job.WholeArray || len(first.more.pending) == 0 {
+		s.withdraw(first)
+	} else {
+		s.relist(first)
+	}
+	for _, l := range led {
+		if l.senior != nil && l.senior.id == first.id {
+			s.appoint(l, l.senior) // the array's next element begins to wait afresh
+		}
+	}
+}
+
+func (s *Scheduler) newRun(id job.ID, q *queue, spec *job.Spec, placement vnode.Placement) *run {
+	r := &run{id: id, spec: spec, placement: placement}
+	r.holder = holder{queue: q, run: r}
+	r.usesGPUs = slices.ContainsFunc(placement, func(chunk vnode.Chunk) bool {
+		return slices.ContainsFunc(chunk.Slices, func(slice vnode.Slice) bool { return slice.GPUs > 0 })
+	})
+	r.comeback = holder{queue: q, returning: r, yields: true, usesGPUs: r.usesGPUs}
+	return r
+}
+
+func (s *Scheduler) printsOf(r *run) []footprint {
+	return s.footprints(r.placement, r.spec.Select, r.spec.Place.Sharing)
+}
+
+// wouldBorrow reports whether a run that is about to begin reaches into what is kept for GPUs.
+func (s *Scheduler) wouldBorrow(r *run) bool {
+	if r.queue.Preemptible == "" || r.usesGPUs {
+		return false
+	}
+	t := trial{s: s, class: &class{queue: r.queue, place: r.spec.Place}, bare: true, to: 1}
+	return slices.ContainsFunc(s.printsOf(r), func(f footprint) bool {
+		if !f.host.hasReserve() {
+			return false
+		}
+		t.look(f.host)
+		return !t.shared(f.host).covers(f.total)
+	})
+}
+
+func (s *Scheduler) admitRun(now int64, r *run) {
+	s.runs[r.id] = r
+	r.queue.running++
+	r.share = s.fairshare.shareOf(now, r.spec.User, r.spec.Account)
+	r.share.runs++
+	s.rehold(now, r)
+	s.countElement(r.id, 1)
+}
+
+// rehold makes a run's holds and charges agree with its state. A suspended job keeps all but its cores.
+func (s *Scheduler) rehold(now int64, r *run) {
+	s.vacate(&r.holder)
+	s.vacate(&r.comeback)
+	uncount(&r.holder, r.counters)
+	prints, rate := s.printsOf(r), int64(0)
+	if r.GaveWay {
+		cores := make([]footprint, len(prints))
+		for i, f := range prints {
+			cores[i] = f.only(amount{cpus: unlimited})
+		}
+		r.comeback.rank = rank{tier: r.queue.Priority, score: never, order: r.id.Seq, tie: uint64(uint32(r.id.Index))}
+		s.occupy(&r.comeback, cores, r.back, max(r.end(), r.back+1))
+	}
+	for i, f := range prints {
+		if r.Paused {
+			prints[i] = f.only(amount{gpus: unlimited, mem: unlimited})
+			prints[i].custom = f.custom
+		} else {
+			rate += dominantShare(f.total, f.host.total)
+		}
+	}
+	r.borrows = r.Borrows
+	s.occupy(&r.holder, prints, -never, r.end())
+	r.counters = s.count(&r.holder, r.spec, r.end())
+	if rate != r.rate {
+		s.fairshare.charge(now, r.share, rate-r.rate)
+		r.rate = rate
+	}
+}
+
+// recharge moves the runs to the shares that they belong to, after accounts have come or gone.
+func (s *Scheduler) recharge(now int64) {
+	for _, r := range s.sortedRuns() {
+		if share := s.fairshare.shareOf(now, r.spec.User, r.spec.Account); share != r.share {
+			s.fairshare.charge(now, r.share, -r.rate)
+			s.fairshare.charge(now, share, r.rate)
+			r.share.runs--
+			r.share = share
+			r.share.runs++
+		}
+	}
+}
+
+func (s *Scheduler) sortedRuns() []*run {
+	return slices.SortedFunc(maps.Values(s.runs), func(a, b *run) int { return a.id.Compare(b.id) })
+}
+
+// Adopt tells the scheduler of a job that is running already.
+func (s *Scheduler) Adopt(now int64, j Job, choice int, placement vnode.Placement, started int64, paused bool) {
+	s.Release(now, j.ID, false)
+	c := j.Choices[choice]
+	r := s.newRun(j.ID, s.queue(c.Queue), c.Spec, placement)
+	r.runState = runState{Began: started, Walltime: c.Spec.Walltime(), Paused: paused, PausedAt: now}
+	s.admitRun(now, r)
+	s.dropPromises(func(*entry) bool { return true })
+}
+
+// Release frees what a run held. A job that has finished, and not merely been stopped, informs predictions.
+func (s *Scheduler) Release(now int64, id job.ID, finished bool) {
+	r := s.runs[id]
+	if r == nil {
+		return
+	}
+	delete(s.runs, id)
+	s.suspended = without(s.suspended, r)
+	s.vacate(&r.holder)
+	s.vacate(&r.comeback)
+	uncount(&r.holder, r.counters)
+	r.queue.running--
+	r.share.runs--
+	s.fairshare.charge(now, r.share, -r.rate)
+	if finished {
+		r.share.runtimes = [2]int64{max(1, now-r.Began), r.share.runtimes[0]}
+	}
+	for _, l := range r.share.lines {
+		s.promote(l)
+	}
+	s.countElement(id, -1)
+	s.settled = false
+}
+
+// Retime changes a running job's walltime.
+func (s *Scheduler) Retime(now int64, id job.ID, walltime int64) {
+	if r := s.runs[id]; r != nil && r.Walltime != walltime {
+		r.Walltime = walltime
+		s.rehold(now, r)
+		s.displace(&r.holder)
+	}
+}
+
+// Pause suspends or resumes a job at an administrator's word. Other jobs may have its cores meanwhile.
+func (s *Scheduler) Pause(now int64, id job.ID, paused bool) error {
+	r := s.runs[id]
+	switch {
+	case r == nil || !paused && !r.Paused:
+		return nil
+	case paused:
+		s.pause(now, r, false)
+	case !s.coresFree(r):
+		return errors.New("other jobs are using its cores; resume it when they have ended")
+	default:
+		s.unpause(now, r)
+	}
+	s.displace(&r.holder)
+	return nil
+}
+
+func (s *Scheduler) pause(now int64, r *run, gaveWay bool) {
+	if !r.Paused {
+		r.PausedAt = now
+	}
+	r.Paused, r.GaveWay, r.back = true, gaveWay, now
+	if s.suspended = without(s.suspended, r); gaveWay {
+		s.suspended = append(s.suspended, r)
+	}
+	s.rehold(now, r)
+}
+
+func (s *Scheduler) unpause(now int64, r *run) {
+	if r.Paused {
+		r.Began += max(0, now-r.PausedAt)
+	}
+	r.Paused, r.GaveWay, s.suspended = false, false, without(s.suspended, r)
+	s.rehold(now, r)
+}
+
+func (s *Scheduler) coresFree(r *run) bool {
+	return !slices.ContainsFunc(s.printsOf(r), func(f footprint) bool {
+		return slices.ContainsFunc(f.parts, func(p part) bool {
+			free := f.host.size[p.vnode].cpus
+			for _, k := range f.host.runs {
+				free -= k.coresOn(p.vnode)
+			}
+			return free < p.cpus
+		})
+	})
+}
+
+func (k *hold) coresOn(vnode int) int64 {
+	for _, p := range k.parts {
+		if p.vnode == vnode {
+			return p.cpus
+		}
+	}
+	return 0
+}

@@ -1,0 +1,159 @@
+// Package sched decides which job runs where and when. It has no clock, I/O or goroutine.
+//
+// A pass walks the waiting jobs in order of rank (pass.go). For each it puts a trial to the hosts (fit.go, place.go),
+// and then starts the job, evicts for it (preempt.go), books room for it (book.go) or goes on.
+// Failures are remembered by class of request (miss.go), which is what lets a pass skip most of a long queue.
+//
+// Runs and fairshare change only through the calls that the server journals. Bookings, ranks and indexes
+// are derived from them, and a scheduler that was restored makes them anew in its first pass.
+package sched
+
+import (
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+// Scheduler is not safe for concurrent use: even its queries fill caches.
+type Scheduler struct {
+	policy  Policy
+	queues  map[string]*queue
+	counted []string // the resources that some limit or stock counts
+
+	hosts     []*host // by name
+	hostNamed map[string]*host
+	index     index
+	largest   amount // the most of each resource on any host
+	domains   map[string]*domain
+	pooled    bool // host.guests is current
+
+	waiting   map[job.ID]*entry // each job's first choice
+	classes   []*class
+	classOf   map[string]*class
+	lanes     map[laneKey]*lane
+	lines     []*line
+	lineOf    map[lineKey]*line
+	districts map[districtKey]*district
+
+	runs         map[job.ID]*run
+	elements     map[uint64]int64 // running or pinned, by array
+	suspended    []*run
+	bookings     []*booking
+	pins         []*pin
+	reservations []*reservation
+	counters     map[counterKey]*counter
+	fairshare    fairshare
+
+	gains    []*host // where room has appeared since the last pass
+	versions versions
+	settled  bool  // a pass would decide nothing
+	passed   int64 // when the last pass ran
+	walk     *walk // during a pass
+	scratch  scratch
+	fits     int64 // hosts examined, for benchmarks
+}
+
+// versions tell caches that what they were made from has changed. Each only grows.
+type versions struct {
+	hardware int64 // hosts, their labels, or the queues' lists of them
+	limits   int64
+	misses   int64 // anything that may let any job start
+	claims   int64 // a host has left its owner
+	holds    int64
+	walks    int64
+}
+
+// New returns a scheduler with no hosts, queues or jobs.
+func New() *Scheduler {
+	return &Scheduler{
+		queues: map[string]*queue{}, hostNamed: map[string]*host{}, domains: map[string]*domain{},
+		waiting: map[job.ID]*entry{}, classOf: map[string]*class{}, lanes: map[laneKey]*lane{},
+		lineOf: map[lineKey]*line{}, districts: map[districtKey]*district{},
+		runs: map[job.ID]*run{}, elements: map[uint64]int64{}, counters: map[counterKey]*counter{},
+		fairshare: newFairshare(), versions: versions{hardware: 1, limits: 1, misses: 1, holds: 1},
+	}
+}
+
+// Tick forgets what is of no more use. Calling it late changes no decision.
+func (s *Scheduler) Tick(now int64) {
+	s.sweep()
+	s.fairshare.forget(now)
+	used := map[*domain]bool{}
+	for _, c := range s.classes {
+		for _, t := range c.terms {
+			used[t.domain] = true
+		}
+	}
+	for key, d := range s.domains {
+		if !used[d] && len(s.domains) > len(used)+spareDomains {
+			delete(s.domains, key)
+		}
+	}
+}
+
+// spareDomains are kept for jobs to come, since making one reads every host.
+const spareDomains = 64
+
+// sweep drops the classes and lines that have no job left.
+func (s *Scheduler) sweep() {
+	s.classes = slices.DeleteFunc(s.classes, func(c *class) bool {
+		if len(c.lanes) == 0 {
+			delete(s.classOf, c.key)
+		}
+		return len(c.lanes) == 0
+	})
+	s.lines = slices.DeleteFunc(s.lines, func(l *line) bool { return len(l.lanes) == 0 })
+}
+
+// unsettle makes the next pass try every job afresh.
+func (s *Scheduler) unsettle() {
+	s.versions.misses++
+	s.versions.holds++
+	s.gains = s.gains[:0]
+	s.settled = false
+	for _, b := range s.bookings {
+		b.loose = true
+	}
+}
+
+// WakeAt returns when a pass could next decide something though nothing has happened, or 0.
+func (s *Scheduler) WakeAt() int64 {
+	at := s.nextEdge()
+	if len(s.bookings) > 0 && s.policy.Order != fifo {
+		at = min(at, s.nextRanking())
+	}
+	if at == never || !s.policy.Enabled {
+		return 0
+	}
+	return at
+}
+
+// nextEdge returns the first moment after the last pass at which a hold begins to matter, or lapses, by time alone.
+func (s *Scheduler) nextEdge() int64 {
+	next := int64(never)
+	consider := func(at int64) {
+		if at > s.passed {
+			next = min(next, at)
+		}
+	}
+	for _, r := range s.reservations {
+		consider(r.Start)
+		consider(r.End)
+	}
+	for _, p := range s.pins {
+		consider(p.deadline)
+	}
+	for _, b := range s.bookings {
+		if b.to < endless {
+			consider(b.to)
+		}
+	}
+	return next
+}
+
+func without[T comparable](list []T, item T) []T {
+	if i := slices.Index(list, item); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}
