@@ -217,6 +217,9 @@ func (m *MOM) noteOnJobs(card int, instance *int, note string) {
 		for _, r := range m.runs {
 			if r.status.Phase != momapi.Ended && slices.Contains(r.GPUs, device.UUID) {
 				r.Note = m.aboutGPU(v, note)
+				if r.recorded {
+					r.save()
+				}
 				m.news.addRun(r.ID)
 			}
 		}
@@ -249,7 +252,9 @@ func (m *MOM) faults() []momapi.Fault {
 	}
 	var faults []momapi.Fault
 	for v := range m.gpus.devices {
-		if reason := m.faultOf(v); reason != "" {
+		if reason := m.faultOf(v); strings.HasSuffix(reason, gpu.RebootFault) {
+			faults = append(faults, momapi.Fault{Vnode: momapi.WholeHost, Reason: reason})
+		} else if reason != "" {
 			faults = append(faults, momapi.Fault{Vnode: v, Reason: reason})
 		}
 	}

@@ -50,8 +50,8 @@ func (l *launch) hook(event hooks.Event) func() error {
 		}
 		result := l.m.runHooks(l.ctx, l.config, l.request(event, l.job))
 		if main := l.plan.Main; main != nil {
-			main.Stdout.Preface += string(result.Stdout)
-			main.Stderr.Preface += string(result.Stderr)
+			main.Stdout.Preface += result.Stdout
+			main.Stderr.Preface += result.Stderr
 		}
 		changed := *l.job
 		changed.Shown = &job.Shown{Variables: result.Variables.Apply(cmp.Or(l.job.Shown, &job.Shown{}).Variables)}
@@ -108,7 +108,7 @@ func (r *run) closingHook(ctx context.Context, event hooks.Event, status momapi.
 	ended.State, ended.Run, ended.End = job.Exiting, &last, &job.End{Time: time.Now().Unix(), Ran: true, Status: status.Status}
 	result := r.m.runHooks(context.WithoutCancel(ctx), config, r.request(event, &ended))
 	for i, path := range r.Outputs {
-		if text := []string{string(result.Stdout), string(result.Stderr)}[i]; text != "" && path != "" {
+		if text := []string{result.Stdout, result.Stderr}[i]; text != "" && path != "" {
 			if err := r.User.Append(path, text); err != nil {
 				r.m.log.Warn("cannot add a hook's output to a job's", "job", r.ID, "cause", err)
 			}

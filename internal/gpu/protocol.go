@@ -21,7 +21,6 @@ type Message struct {
 type Inventory struct {
 	Cards    []Card         `cbor:"1,keyasint,omitempty"`
 	Links    [][]vnode.Link `cbor:"2,keyasint,omitempty"` // between cards
-	Absent   bool           `cbor:"3,keyasint,omitempty"` // there is no library or no driver
 	Error    string         `cbor:"4,keyasint,omitempty"` // why there is no list
 	Problems []string       `cbor:"5,keyasint,omitempty"` // why a card is not in it
 }
@@ -55,6 +54,9 @@ type Reading struct {
 	Mem     *int64 `cbor:"5,keyasint,omitempty"` // bytes in use
 	Energy  *int64 `cbor:"6,keyasint,omitempty"` // millijoules since the driver was loaded
 }
+
+// RebootFault is the Fault of a card for whose sake the whole host must be drained.
+const RebootFault = "the driver asks for a reboot of the host"
 
 // XID is an error that the driver has reported.
 type XID struct {

@@ -64,6 +64,7 @@ func Serve(args []string) error {
 	// Caught signals are reset for a child, and ignored ones are not. A daemon under nohup has some.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	unix.CloseOnExec(listenerFD)
+	closeInherited()
 	s.want, s.status = s.plan.Want, Status{Version: Version, User: s.plan.User.Name}
 	go s.accept()
 	s.run()

@@ -172,6 +172,17 @@ func (s *shepherd) shedInheritance() {
 	unix.Umask(s.plan.Umask)
 }
 
+// closeInherited keeps from the job what the daemon's own parent left open, perhaps with root's rights.
+func closeInherited() {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > listenerFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
 // lookPath finds a program as a shell with that environment would. It runs as the user.
 func lookPath(name, dir string, env []string) (string, error) {
 	if strings.Contains(name, "/") {

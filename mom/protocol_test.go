@@ -1,0 +1,143 @@
+package mom
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/stream"
+)
+
+func TestAStartMayComeTwiceOrLate(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job("echo x >> starts; " + untilGo)
+	o.start().start().running()
+	o.start().touch("go")
+	o.ends(0, "")
+	o.start().leavesNothing()
+	o.start().settle()
+	equal(t, "runs", len(o.runs), 0)
+	equal(t, "starts", string(must(os.ReadFile(o.dir+"/starts"))), "x\n")
+}
+
+func TestAStopMayOvertakeItsStart(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job("echo ran")
+	first := o.want
+	equal(t, "revision", o.delete(0).ended().Revision, 2)
+	o.want = first
+	o.start().settle()
+	equal(t, "phase", o.runs[o.id].Phase, momapi.Ended)
+	equal(t, "it ran", exists(o.OutputPath()), false)
+}
+
+func TestAStopAfterTheScriptsEndIsNotHeeded(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job(`sh -c 'trap "echo over" TERM; : > go; while :; do sleep .02; done' & ` + untilGo + "exit 4")
+	equal(t, "revision", o.start().says("over").delete(0).ends(4, "").Revision, 1)
+}
+
+func TestOldLeadersAndNewConfigurationsStartNothing(t *testing.T) {
+	t.Parallel()
+	s := emulated(t)
+	s.send(momapi.Command{Start: &momapi.Start{Want: s.job("").want, ConfigRevision: 2}})
+	s.send(momapi.Command{Epoch: 5, Config: &momapi.Config{Revision: 1}})
+	s.until("the configuration", func() bool { return s.last.ConfigRevision == 1 })
+	s.job("").start().settle()
+	equal(t, "runs", len(s.runs), 0)
+	if _, err := s.call(momapi.Call{Epoch: 4, Recheck: true}); err == nil {
+		t.Error("an old leader's call was answered")
+	}
+}
+
+func TestJobsOutliveTheirMOM(t *testing.T) {
+	t.Parallel()
+	s := emulated(t)
+	ends, stays, timed := s.job(untilGo+"exit 7").start(), s.job("sleep 600").start(), s.job("sleep 600")
+	timed.want.Walltime = 2
+	timed.start().running()
+	ends.running()
+	session, incarnation := stays.running().Session, s.last.Incarnation
+	s.stop()
+	s.until("the goodbye", func() bool { return s.last.Leaving })
+	s.touch("go")
+	timed.says("job killed: walltime")
+	s.up()
+	ends.ends(7, "")
+	timed.ends(job.ExitOverTime, "walltime")
+	equal(t, "session", stays.running().Session, session)
+	equal(t, "incarnation", s.last.Incarnation, incarnation)
+	stays.delete(10).ends(job.ExitSignalBase+15, "")
+}
+
+func TestCleanKillsAndTheNextMOMReports(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job(stubbornChild + "sleep 600").start().says("up")
+	o.running()
+	o.stop()
+	must(0, must(New(o.options)).Clean())
+	equal(t, "the child is gone", gone(strings.Fields(o.output())[0]), true)
+	o.up()
+	equal(t, "revision", o.ends(job.ExitSignalBase+9, "").Revision, 1)
+	o.leavesNothing()
+}
+
+func TestADamagedRecordMakesANewIncarnation(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job("").start()
+	o.ended()
+	before := o.last.Incarnation
+	o.stop()
+	must(0, os.Truncate(o.mom.spool.Record(o.id), 10))
+	o.up()
+	equal(t, "same incarnation", o.last.Incarnation == before, false)
+}
+
+func TestASuspendedJobStandsStillAndSoDoesItsClock(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job("while :; do echo tick; sleep .02; done").start().says("tick")
+	began := time.Now()
+	o.pause(true)
+	time.Sleep(500 * time.Millisecond) // freezing is not instant
+	ticks := o.output()
+	time.Sleep(2 * time.Second)
+	equal(t, "output", o.output(), ticks)
+	o.pause(false)
+	o.says(ticks + "\ntick").pause(true)
+	if used := o.delete(10).ends(job.ExitSignalBase+15, "").Used; used.Walltime >= int64(time.Since(began).Seconds()) {
+		t.Errorf("%d s of walltime in %s", used.Walltime, time.Since(began))
+	}
+}
+
+func TestStreamsLoseAndDoubleNothing(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job("sleep 600").start()
+	o.running()
+	start := stream.Call{Task: "t", Start: &stream.Start{Command: []string{"sh", "-c", "echo begun; cat; exit 5"}}}
+	write := func(offset int64, text string, last bool) {
+		for range 2 {
+			o.task(stream.Call{Task: "t", Write: &stream.Write{Offset: offset, Data: []byte(text), EOF: last}})
+		}
+	}
+	equal(t, "error", o.task(start).Error+o.task(start).Error, "")
+	write(0, "abc", false)
+	o.stop()
+	o.up()
+	write(9, "early", false)
+	write(1, "bcdef", true)
+	write(0, "abc", false)
+	var output string
+	var piece stream.Piece
+	for next := int64(0); !piece.Exited; {
+		read := stream.Call{Task: "t", Read: &stream.Read{Next: next}}
+		o.task(read) // an answer that is lost
+		for _, piece = range o.task(read).Pieces {
+			output, next = output+string(piece.Data), next+1
+		}
+	}
+	equal(t, "output", output, "begun\nabcdef")
+	equal(t, "status", piece.Status, 5)
+}
