@@ -2,6 +2,9 @@ package journal
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -193,4 +196,33 @@ func TestThreeServers(t *testing.T) {
 	nodes[leader()].addAll(t, records[140:])
 	nodes = slices.Delete(nodes, second, second+1)
 	allHold(records)
+}
+
+// FuzzArchive checks that no file, even one with the right checksum, makes the reader panic or hang.
+func FuzzArchive(f *testing.F) {
+	var seed bytes.Buffer
+	part := bulk(func(w io.Writer) error { return wire.WriteFrame(w, record{1, []byte("x")}.encode()) })
+	must(0, writeArchive(&seed, header{Sequence: 1, Whole: true}, part, part, part))
+	f.Add(seed.Bytes()[:seed.Len()-crc32.Size])
+	path := filepath.Join(f.TempDir(), "archive")
+	f.Fuzz(func(t *testing.T, data []byte) {
+		must(0, os.WriteFile(path, binary.BigEndian.AppendUint32(slices.Clone(data), crc32.Checksum(data, castagnoli)), 0o600))
+		a, err := openArchive(path)
+		if err != nil {
+			return
+		}
+		defer a.close()
+		var read int64
+		_ = a.bulk(func(r io.Reader) (err error) {
+			read, err = io.Copy(io.Discard, r)
+			return err
+		})
+		_ = a.frames(func(frame []byte) error {
+			_, err := parseRecord(frame)
+			return err
+		})
+		if read > int64(len(data)) {
+			t.Errorf("read %d bytes from %d", read, len(data))
+		}
+	})
 }

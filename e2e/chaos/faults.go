@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// fault is something that happens to a machine, and is undone later.
+type fault struct {
+	name       string
+	cause, fix func(*machine) error
+}
+
+func ending(name string, signal syscall.Signal) fault {
+	return fault{name, func(m *machine) error { m.end(signal); return nil }, func(m *machine) error { return m.start() }}
+}
+
+var (
+	kill   = ending("kill -9", syscall.SIGKILL)
+	stop   = ending("SIGTERM", syscall.SIGTERM)
+	freeze = fault{
+		"SIGSTOP",
+		func(m *machine) error { return m.daemon.Process.Signal(syscall.SIGSTOP) },
+		func(m *machine) error { return m.daemon.Process.Signal(syscall.SIGCONT) },
+	}
+	partition = fault{"partition", (*machine).unplug, (*machine).plugIn}
+	fullDisk  = fault{"full disk", func(m *machine) error {
+		err := m.fillDisk()
+		time.Sleep(time.Second) // for the server to give up its ballast
+		return errors.Join(err, m.fillDisk())
+	}, func(m *machine) error { return os.Remove(m.filler()) }}
+)
+
+func (m *machine) possibleFaults() []fault {
+	switch {
+	case !m.isolated:
+		return []fault{kill, kill, stop, freeze}
+	case m.address == "":
+		return []fault{kill, kill, stop, freeze, partition}
+	}
+	return []fault{kill, kill, stop, freeze, partition, fullDisk}
+}
+
+// length is mostly short. Some faults outlast an election, and a few the time after which a host's jobs are requeued.
+func length(random *rand.Rand) time.Duration {
+	longest := 1500 * time.Millisecond
+	switch n := random.IntN(100); {
+	case n < 2:
+		return 45 * time.Second
+	case n < 12:
+		longest = 15 * time.Second
+	}
+	return time.Duration(random.Int64N(int64(longest)))
+}
+
+// causeFaults strikes each machine again and again, regardless of the others, and counts the faults by name.
+func (c *cluster) causeFaults(ctx context.Context, random *rand.Rand) map[string]int {
+	var mu sync.Mutex
+	caused, total := map[string]int{}, 0
+	allow := func(f fault) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if total == *faults {
+			return false
+		}
+		caused[f.name]++
+		if total++; total%100 == 0 {
+			fmt.Printf("%d faults so far.\n", total)
+		}
+		return true
+	}
+	var strikers sync.WaitGroup
+	for _, m := range c.machines() {
+		random, rest := rand.New(rand.NewPCG(random.Uint64(), 0)), 5*time.Second
+		if m.address != "" {
+			rest = 30 * time.Second // so that most of the time there is a leader, and jobs flow
+		}
+		strikers.Go(func() {
+			for choices := m.possibleFaults(); ; {
+				pause(ctx, time.Duration(random.Int64N(int64(rest))))
+				f := choices[random.IntN(len(choices))]
+				if ctx.Err() != nil || !allow(f) {
+					return
+				}
+				m.suffer(f, func() { pause(ctx, length(random)) })
+			}
+		})
+	}
+	strikers.Wait()
+	return caused
+}
+
+func (m *machine) suffer(f fault, meanwhile func()) {
+	log.Printf("%s: %s", m.name, f.name)
+	err := f.cause(m)
+	meanwhile()
+	log.Printf("%s: %s is over", m.name, f.name)
+	if err = errors.Join(err, f.fix(m)); err != nil {
+		m.complain(fmt.Sprintf("%s on %s: %v", f.name, m.name, err))
+	}
+}
+
+// timeFailovers measures how long a qsub takes that begins as the leader is lost.
+func (c *cluster) timeFailovers(ctx context.Context) error {
+	if len(c.servers) == 1 || *failovers == 0 {
+		return nil
+	}
+	kinds := []fault{kill, stop, freeze}
+	if c.isolated {
+		kinds = append(kinds, partition)
+	}
+	for _, f := range kinds {
+		var times []time.Duration
+		for range *failovers {
+			s, err := c.awaitHealth(ctx)
+			if err != nil {
+				return err
+			}
+			leader := c.servers[slices.IndexFunc(c.servers, func(m *machine) bool { return m.address == s.Leader })]
+			began := time.Now()
+			leader.suffer(f, func() {
+				_, err = c.login.ask("qsub", "-o", os.DevNull, "-j", "oe", "--", "/bin/true")
+				times = append(times, time.Since(began).Round(100*time.Millisecond))
+			})
+			if err != nil {
+				return fmt.Errorf("after %s of the leader: %w", f.name, err)
+			}
+		}
+		slices.Sort(times)
+		fmt.Printf("After %s of the leader, qsub works again in %v.\n", f.name, times)
+	}
+	_, err := c.awaitHealth(ctx)
+	return err
+}

@@ -1,0 +1,41 @@
+package pki
+
+import (
+	"reflect"
+	"testing"
+)
+
+var sample = Token{Servers: []string{"head:15001", "[::1]:15001"}, Authority: Hash(nil), Role: "mom", Secret: "SECRET"}
+
+func TestAWrappedTokenIsRead(t *testing.T) {
+	text := sample.String()
+	got, err := ParseToken("  " + text[:40] + "\r\n " + text[40:] + "\n")
+	if err != nil || !reflect.DeepEqual(got, sample) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestADamagedTokenIsRefused(t *testing.T) {
+	text := sample.String()
+	for i := range text {
+		for _, damaged := range []string{text[:i], text[:i] + string(text[i]^1) + text[i+1:]} {
+			if _, err := ParseToken(damaged); err == nil {
+				t.Errorf("%s passes", damaged)
+			}
+		}
+	}
+}
+
+func FuzzParseToken(f *testing.F) {
+	f.Add(sample.String())
+	f.Add(TokenPrefix + "AAAA")
+	f.Fuzz(func(t *testing.T, text string) {
+		token, err := ParseToken(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseToken(token.String()); err != nil || !reflect.DeepEqual(again, token) {
+			t.Errorf("%+v became %+v, %v", token, again, err)
+		}
+	})
+}
