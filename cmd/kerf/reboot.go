@@ -10,7 +10,6 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
-	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -21,26 +20,21 @@ func init() {
 		ArgsUsage: "HOSTS...",
 		Description: `HOSTS may have ranges, as gpu[01-06]. Each takes no new job, runs the server's reboot_program
 once its last job has ended, and takes jobs again when it is back and healthy.`,
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "cancel", Usage: "let the hosts take jobs again, without a restart"}},
-		Action: reboot,
+		Flags:  []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "cancel", Usage: "let the hosts take jobs again, without a restart"}},
+		Action: flagsAnywhere(reboot),
 	})
 }
 
-func reboot(c *cli.Context) error {
-	if c.NArg() == 0 {
+func reboot(c *cli.Context, operands []string) error {
+	if len(operands) == 0 {
 		return errors.New("name the hosts to reboot, as gpu[01-06]")
 	}
-	hosts, err := vnode.ExpandNames(strings.Join(c.Args().Slice(), ","))
+	hosts, err := vnode.ExpandNames(strings.Join(operands, ","))
 	if err != nil {
 		return err
 	}
-	conn, err := client.Dial()
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
 	setting := attr.Setting{Name: "reboot", Value: strconv.FormatBool(!c.Bool("cancel"))}
-	_, err = client.Call(conn, api.Manage, api.Directive{Verb: api.Set, Object: api.Node, Names: hosts, Settings: []attr.Setting{setting}})
+	_, err = askDaemon(c, api.Manage, api.Directive{Verb: api.Set, Object: api.Node, Names: hosts, Settings: []attr.Setting{setting}})
 	if err == nil && !c.Bool("cancel") {
 		fmt.Printf("Draining %s; each restarts once its jobs have ended. pbsnodes shows which still wait.\n", vnode.CompressNames(hosts))
 	}
