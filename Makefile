@@ -4,6 +4,8 @@ PBS_COMMANDS := qsub qstat qdel qhold qrls qalter qsig qrerun qmove qselect qrun
 	qstart qstop qenable qdisable qmgr pbsnodes tracejob pbs_rsub pbs_rstat pbs_rdel \
 	pbsdsh pbs_tmrsh pbs_attach
 BIN ?= bin
+# go-nvml wraps functions that its own header calls deprecated.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 .PHONY: all test
 all:

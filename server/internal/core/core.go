@@ -1,16 +1,27 @@
-// Package core is the leader's loop around the state machine.
+// Package core runs the state machine: it keeps the files beside the journal and, while
+// it leads, answers commands and steers the hosts.
 package core
 
 import (
-	"context"
+	"errors"
+	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kerf-hpc/kerf/internal/api"
-	"github.com/kerf-hpc/kerf/server/internal/journal"
+	"github.com/kerf-hpc/kerf/internal/durable"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/wire"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/history"
 	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/state"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -28,32 +39,189 @@ type Options struct {
 	OnMembers func(members.Registry)
 }
 
-// Summary counts hosts and jobs.
-type Summary struct {
-	Name                              string
-	Hosts, HostsDown, HostsOffline    int
-	GPUs, GPUsBusy                    int
-	Queued, Held, Running, Unfinished int
+// Core implements journal.Machine.
+type Core struct {
+	options  Options
+	log      *slog.Logger
+	handlers map[string]handler
+	state    *state.State
+
+	// Any goroutine may read these, which follow what is committed.
+	config   atomic.Pointer[state.Config]
+	registry atomic.Pointer[members.Registry]
+
+	files     sync.RWMutex // held for writing only while Import replaces them
+	history   *history.Store
+	books     *accounting.Log
+	booksBusy sync.Mutex // keeps an Export from seeing half a write
+	sweptAt   atomic.Int64
+
+	stopping  atomic.Bool
+	terms     sync.Mutex
+	leader    *leader       // nil unless this server leads
+	newLeader chan struct{} // closed when it begins to
 }
 
-type Core struct{}
+// record is one entry of the journal.
+type record struct {
+	Version int           `cbor:"1,keyasint,omitempty"`
+	Events  []state.Event `cbor:"2,keyasint,omitempty"`
+}
 
-func New(Options) (*Core, error)                                    { return &Core{}, nil }
-func Check(name, qmgr string, hosts []vnode.Host) error             { return nil }
-func (c *Core) Close() error                                        { return nil }
-func (c *Core) Restore(io.Reader) error                             { return nil }
-func (c *Core) Apply([]byte) error                                  { return nil }
-func (c *Core) Snapshot() func(io.Writer) error                     { return nil }
-func (c *Core) Lead(context.Context, uint64, journal.Log) error     { return nil }
-func (c *Core) Export(io.Writer) error                              { return nil }
-func (c *Core) Import(io.Reader) error                              { return nil }
-func (c *Core) WaitHosts(ctx context.Context, names []string) error { return nil }
-func (c *Core) Shutdown(ctx context.Context) error                  { return nil }
-func (c *Core) Members() members.Registry                           { return members.Registry{} }
-func (c *Core) RemoveHost(ctx context.Context, name string) error   { return nil }
-func (c *Core) Summary(ctx context.Context) (Summary, error)        { return Summary{}, nil }
-func (c *Core) ChangeMembers(ctx context.Context, decide func(members.Registry) (members.Change, error)) error {
+const (
+	historyFile   = "state/history.db"
+	accountingDir = "accounting"
+)
+
+// New opens the files in options.Dir. The journal then calls Restore.
+func New(options Options) (*Core, error) {
+	c := &Core{options: options, log: options.Log, handlers: handlers(), newLeader: make(chan struct{})}
+	if err := c.open(); err != nil {
+		return nil, err
+	}
+	c.registry.Store(&members.Registry{})
+	return c, nil
+}
+
+// Check reports what is wrong with a new cluster's settings, without making it.
+func Check(name, qmgr string, hosts []vnode.Host) error {
+	_, err := state.New().Found(time.Now().Unix(), name, qmgr, hosts)
+	return err
+}
+
+func (c *Core) path(name string) string { return filepath.Join(c.options.Dir, name) }
+
+func (c *Core) open() (err error) {
+	if err := os.MkdirAll(filepath.Dir(c.path(historyFile)), 0o700); err != nil {
+		return err
+	}
+	if c.history, err = history.Open(c.path(historyFile), c.log); err != nil {
+		return err
+	}
+	if c.books, err = accounting.Open(c.path(accountingDir)); err != nil {
+		return errors.Join(err, c.history.Close())
+	}
 	return nil
 }
-func HandleManager[Q, A any](c *Core, op api.Op[Q, A], handle func(context.Context, api.Caller, Q) (A, error)) {
+
+// Close writes what is pending.
+func (c *Core) Close() error { return errors.Join(c.history.Close(), c.books.Close()) }
+
+// Restore implements journal.Machine.
+func (c *Core) Restore(snapshot io.Reader) (err error) {
+	c.state = nil // so that two large states are never held at once
+	if snapshot == nil {
+		c.state = state.New()
+	} else if c.state, err = state.Load(snapshot); err != nil {
+		return err
+	}
+	c.state.Past = c.past
+	c.keep(state.Outbox{Members: true})
+	return nil
+}
+
+func (c *Core) past(id job.ID) *job.Job {
+	j, err := c.history.Job(id)
+	if err != nil {
+		c.log.Error("cannot read the job history", "job", id, "err", err)
+	}
+	return j
+}
+
+// Apply implements journal.Machine.
+func (c *Core) Apply(data []byte) error {
+	var entry record
+	if err := wire.Unpack(data, &entry); err != nil {
+		return fmt.Errorf("a record of the journal cannot be read: %w", err)
+	}
+	if entry.Version > state.Version {
+		return durable.Newer("the journal", entry.Version, state.Version)
+	}
+	for _, event := range entry.Events {
+		c.state.Apply(event)
+	}
+	c.keep(c.state.Drain())
+	return nil
+}
+
+// keep does what every server does once events are committed, whether it leads or follows.
+func (c *Core) keep(out state.Outbox) {
+	for _, blob := range out.Blobs {
+		c.history.AddBlob(c.state.Time(), blob.Digest, blob.Content)
+	}
+	if len(out.Finished) > 0 {
+		c.history.Add(out.Finished...)
+	}
+	for _, id := range out.Erased {
+		c.history.Erase(id)
+	}
+	if len(out.Records) > 0 {
+		c.account(out.Records)
+	}
+	if config := c.state.Config(); c.config.Swap(config) != config && c.options.Level != nil {
+		c.options.Level.Set(config.LogLevel())
+	}
+	if out.Members {
+		registry := c.state.Members().Clone()
+		c.registry.Store(&registry)
+		if c.options.OnMembers != nil {
+			c.options.OnMembers(registry)
+		}
+	}
+}
+
+func (c *Core) account(records []accounting.Record) {
+	c.booksBusy.Lock()
+	defer c.booksBusy.Unlock()
+	for _, record := range records {
+		c.books.Write(record)
+	}
+	if err := c.books.Flush(); err != nil {
+		c.log.Error("cannot write the accounting log; its records are kept until it can", "err", err)
+	}
+}
+
+// Snapshot implements journal.Machine.
+func (c *Core) Snapshot() func(io.Writer) error {
+	snapshot, now, config := c.state.Snapshot(), c.state.Time(), c.state.Config()
+	return func(w io.Writer) error {
+		c.files.RLock()
+		defer c.files.RUnlock()
+		if err := errors.Join(c.history.Flush(), c.books.Sync()); err != nil {
+			return err
+		}
+		c.sweep(now, config, snapshot.Jobs)
+		return snapshot.Write(w)
+	}
+}
+
+const (
+	hour = 3600
+	// blobMargin is far above the hour for which a leader trusts that every server has a blob.
+	blobMargin = 24 * hour
+	// Without history, a finished job is kept only for those who wait for it or depend on it.
+	shortHistory = 600
+)
+
+func retention(config *state.Config) int64 {
+	if !config.Server.History {
+		return shortHistory
+	}
+	return config.Server.HistoryDuration
+}
+
+// sweep drops old history, and the scripts and environments that nothing needs.
+func (c *Core) sweep(now int64, config *state.Config, live []*job.Job) {
+	if now-c.sweptAt.Load() < hour {
+		return
+	}
+	c.sweptAt.Store(now)
+	needed := map[job.Digest]bool{}
+	for _, j := range live {
+		needed[j.Script], needed[j.Env] = true, true
+	}
+	oldest := now - retention(config)
+	if err := errors.Join(c.history.Expire(max(oldest, 0)), c.history.Sweep(max(oldest-blobMargin, 0), needed)); err != nil {
+		c.log.Error("cannot trim the job history", "err", err)
+	}
 }

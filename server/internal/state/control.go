@@ -113,8 +113,9 @@ func (s *State) changeHolds(now int64, caller Caller, order api.Order, name stri
 func (s *State) release(now int64, j job.Job, holds job.Holds) {
 	// The hold after failed starts is its owner's to lift, since the cause is often theirs to fix.
 	if j.Failures >= mostFailedStarts {
-		holds, j.Failures, j.RetryAt = holds|job.SystemHold, 0, 0
+		holds, j.Failures = holds|job.SystemHold, 0
 	}
+	j.RetryAt = 0
 	if holds&job.SystemHold != 0 && j.Holds&job.SystemHold == 0 && j.Blocked() {
 		j.Depend = nil
 	}

@@ -42,6 +42,9 @@ func (s *State) execVnode(placement vnode.Placement, chunks selectspec.Select) s
 		}
 		separator := '('
 		for n, slice := range chunk.Slices {
+			if n > 0 && slice.CPUs+slice.GPUs == 0 && !named.Has("mem") {
+				continue
+			}
 			text = fmt.Appendf(text, "%c%s", separator, s.vnodeName(chunk.Host, slice.Vnode))
 			text, separator = s.appendHeld(text, slice, named, n == 0), '+'
 		}

@@ -192,3 +192,12 @@ func (s *State) WithdrawNamed(now int64, change hookrun.VnodeChange) error {
 	s.Withdraw(now, h.Hardware.Name, []momapi.Fault{fault})
 	return nil
 }
+
+// ClearFaults records that a host has found its GPUs healthy again.
+func (s *State) ClearFaults(now int64, name string) {
+	if known := s.hosts[name]; known != nil {
+		h := *known
+		h.Faults = nil
+		s.putHost(now, h)
+	}
+}

@@ -35,32 +35,40 @@ type header struct {
 	Jobs     int                `cbor:"13,keyasint,omitempty"`
 }
 
-// Snapshot returns a function that writes the state as it is now, and that may run while the state goes on.
-func (s *State) Snapshot() func(io.Writer) error {
+// Snapshot is the state at one moment. It may be read while the state goes on.
+type Snapshot struct {
+	head header
+	Jobs []*job.Job
+}
+
+// Snapshot is quick: it copies pointers, since what they point to never changes.
+func (s *State) Snapshot() Snapshot {
 	jobs := slices.AppendSeq(make([]*job.Job, 0, s.jobs.count), s.Jobs(0))
 	for _, seq := range slices.Sorted(maps.Keys(s.jobs.elements)) {
 		jobs = append(jobs, s.Elements(job.ID{Seq: seq})...)
 	}
-	head := header{
+	return Snapshot{Jobs: jobs, head: header{
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: s.replies.clone(),
 		Ticked: s.ticked, Sched: s.sched.Save(), Jobs: len(jobs),
+	}}
+}
+
+// Write writes what Load reads.
+func (s Snapshot) Write(w io.Writer) error {
+	encoder := wire.NewEncoder(w)
+	if err := encoder.Encode(Version); err != nil {
+		return err
 	}
-	return func(w io.Writer) error {
-		encoder := wire.NewEncoder(w)
-		if err := encoder.Encode(Version); err != nil {
+	if err := encoder.Encode(s.head); err != nil {
+		return err
+	}
+	for list := range slices.Chunk(s.Jobs, jobsPerList) {
+		if err := encoder.Encode(job.List(list)); err != nil {
 			return err
 		}
-		if err := encoder.Encode(head); err != nil {
-			return err
-		}
-		for list := range slices.Chunk(jobs, jobsPerList) {
-			if err := encoder.Encode(job.List(list)); err != nil {
-				return err
-			}
-		}
-		return nil
 	}
+	return nil
 }
 
 // Load reads a snapshot.
@@ -86,6 +94,7 @@ func Load(r io.Reader) (*State, error) {
 		s.loadJobs(list)
 		loaded += len(list)
 	}
+	s.sched.Load(s.time, head.Sched)
 	return s, nil
 }
 
@@ -102,7 +111,6 @@ func fromHeader(head header) *State {
 	}
 	s.config.Revision, s.lastSeq = head.Revision, head.LastSeq
 	maps.Copy(s.spent, head.Spent)
-	s.sched.Load(s.time, head.Sched)
 	return s
 }
 

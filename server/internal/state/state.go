@@ -147,3 +147,10 @@ func shortName(host string) string {
 	short, _, _ := strings.Cut(host, ".")
 	return short
 }
+
+// ChangedRuns takes Runs out of the outbox, ahead of the rest.
+func (s *State) ChangedRuns() []job.ID {
+	ids := s.out.Runs
+	s.out.Runs = nil
+	return ids
+}

@@ -72,7 +72,7 @@ func (s *State) nextSeq() uint64 { return max(s.lastSeq+1, uint64(s.config.Serve
 func (s *State) checkSubmitter(caller Caller, spec *job.Spec) error {
 	server := s.config.Server
 	switch {
-	case caller.UID == 0 && !caller.Founder && !config.Matches(server.Roots, caller.User, caller.Host):
+	case (caller.UID == 0 || caller.User == "root") && !caller.Founder && !config.Matches(server.Roots, caller.User, caller.Host):
 		return api.Errorf(api.BadUser, "Bad UID for job execution: root may not run jobs; submit as another user, or add root to the server's acl_roots")
 	case int64(s.jobs.count) >= server.MaxUnfinished:
 		return api.Errorf(api.TooManyJobs, "the server has reached its max_unfinished_jobs, %d; submit again when some have ended, or use an array", server.MaxUnfinished)

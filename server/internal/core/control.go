@@ -1,0 +1,118 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/kerf-hpc/kerf/hooks"
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/hookrun"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+)
+
+func (r *request) control(order api.Order) (api.Outcome, error) {
+	pauses := strings.EqualFold(order.Text, "suspend") || strings.EqualFold(order.Text, "resume")
+	switch {
+	case order.Action == api.Signal && !pauses:
+		signal, err := job.ParseSignal(cmp.Or(order.Text, "TERM"))
+		if err != nil {
+			return api.Outcome{}, api.Errorf(api.BadValue, "Unknown/illegal signal name: %v", err)
+		}
+		return r.callJobs(order.Jobs, momapi.Call{Signal: int(signal)})
+	case order.Action == api.Message:
+		return r.callJobs(order.Jobs, momapi.Call{Message: &momapi.Message{Text: order.Text, Streams: cmp.Or(order.Streams, "e")}})
+	case order.Action == api.Alter:
+		return r.alter(order)
+	case order.Action == api.Swap && len(order.Jobs) == 2:
+		return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
+			r.note(&outcome, order.Jobs[0], r.state.Swap(now, caller, order.Jobs[0], order.Jobs[1]))
+			return outcome, nil
+		})
+	}
+	return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
+		for _, name := range order.Jobs {
+			r.note(&outcome, name, r.state.Control(now, caller, order, name))
+		}
+		return outcome, nil
+	})
+}
+
+func (l *leader) note(outcome *api.Outcome, name string, err error) {
+	if err != nil {
+		outcome.Errors = append(outcome.Errors, l.about(name, err))
+	}
+}
+
+// about names in full the job that an error concerns.
+func (l *leader) about(name string, err error) *api.Error {
+	coded := api.AsError(err)
+	if ref, malformed := job.ParseRef(name); malformed == nil {
+		coded.Subject = ref.On(l.name)
+	}
+	return coded
+}
+
+// alter lets modifyjob hooks see each change before any is made.
+func (r *request) alter(order api.Order) (api.Outcome, error) {
+	results := make([]hookrun.Result, len(order.Jobs))
+	if config := r.config.Load(); hookrun.Any(config.HookList, hooks.ModifyJob) {
+		for i, name := range order.Jobs {
+			j, err := read(r, func(_ int64, caller state.Caller) (*job.Job, error) { return r.state.Commanded(caller, name) })
+			if err != nil {
+				continue // it is refused below
+			}
+			event := r.event(hooks.ModifyJob, j.ID.On(r.name), hookrun.Altered(order.Settings, config.Catalogue))
+			event.OldJob = r.attributes(j)
+			results[i] = r.runHooks(config.HookList, event)
+		}
+	}
+	return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
+		for i, name := range order.Jobs {
+			err := results[i].Err()
+			if err == nil {
+				err = r.state.Alter(now, caller, name, results[i].Merge(order.Settings), results[i].Settings)
+			}
+			r.note(&outcome, name, err)
+		}
+		return outcome, nil
+	})
+}
+
+// attributes returns a job as hooks see it.
+func (l *leader) attributes(j *job.Job) attr.List {
+	shown := *j
+	variables, _ := l.variables(j) // a job whose environment is missing fails at its start, with that cause
+	shown.Shown = &job.Shown{Variables: variables}
+	return job.Attributes.Show(&shown, nil)
+}
+
+// callJobs passes a signal or a message to each job's first host.
+func (r *request) callJobs(names []string, call momapi.Call) (outcome api.Outcome, err error) {
+	for _, name := range names {
+		jobs, err := read(r, func(_ int64, caller state.Caller) ([]*job.Job, error) { return r.state.Running(caller, name) })
+		if errors.Is(err, errNotLeading) {
+			return outcome, err
+		}
+		for _, j := range jobs {
+			err = cmp.Or(err, r.callJob(j, call))
+		}
+		r.note(&outcome, name, err)
+	}
+	return outcome, nil
+}
+
+func (r *request) callJob(j *job.Job, call momapi.Call) error {
+	if _, err := r.waitFor(j.ID.String(), true); err != nil {
+		return err
+	}
+	call.Run = job.RunID{Job: j.ID, Run: j.RunCount}
+	if _, err := r.call(j.Run.Placement[0].Host, call); err != nil {
+		// It is not Unavailable, which the command would retry: a signal may have arrived.
+		return api.Errorf(api.BadState, "Request invalid for state of job: %v", err)
+	}
+	return nil
+}

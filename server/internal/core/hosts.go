@@ -1,0 +1,184 @@
+package core
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/wire"
+	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+	"github.com/kerf-hpc/kerf/vnode"
+)
+
+const (
+	mostVnodes       = 1024
+	mostCommentBytes = 2048
+)
+
+// receive hands reports to the loop in the order in which they came.
+func (l *leader) receive(msg *nats.Msg) {
+	var report momapi.Report
+	host := bus.Host(msg.Subject)
+	if err := wire.Decode(msg.Data, &report); err != nil || report.Version > momapi.Version {
+		l.log.Warn("cannot read a host's report; upgrade servers before hosts", "host", host, "version", report.Version, "err", err)
+		return
+	}
+	if report.Host != nil && !plausible(host, report.Host) || len(report.Faults)+len(report.Offline) > 4*mostVnodes {
+		l.log.Warn("a host reports hardware that cannot be", "host", host)
+		return
+	}
+	for i := range report.Runs {
+		report.Runs[i].Comment, report.Runs[i].Dir = oneLine(report.Runs[i].Comment), oneLine(report.Runs[i].Dir)
+	}
+	for _, faults := range [...][]momapi.Fault{report.Faults, report.Offline} {
+		for i := range faults {
+			faults[i].Reason = oneLine(faults[i].Reason)
+		}
+	}
+	report.Build, report.Full = oneLine(report.Build), report.Full || report.Host != nil
+	l.enqueue(task{run: func(now int64) { l.hear(now, host, &report) }})
+}
+
+// plausible keeps a broken host from upsetting the scheduler, or from taking another's vnode names.
+func plausible(name string, host *vnode.Host) bool {
+	count := len(host.Vnodes)
+	square := len(host.Links) == count && !slices.ContainsFunc(host.Links, func(row []vnode.Link) bool { return len(row) != count })
+	return count > 0 && count <= mostVnodes && (square || host.Links == nil) && !slices.ContainsFunc(host.Vnodes, func(v vnode.Vnode) bool {
+		ownName := v.Name == name || strings.HasPrefix(v.Name, name+"[")
+		return !ownName || v.Name != oneLine(v.Name) || v.CPUs < 0 || v.CPUs > 1<<20 || v.Mem < 0 || v.Mem > 1<<52
+	})
+}
+
+func oneLine(text string) string {
+	text = strings.ToValidUTF8(text[:min(len(text), mostCommentBytes)], "?")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// hear compares what a host believes with what the server wants of it.
+func (l *leader) hear(now int64, host string, report *momapi.Report) {
+	if l.options.Owner == "" && l.state.Members().Role(host) != members.Mom {
+		return
+	}
+	known := l.state.Host(host)
+	if known == nil && report.Host == nil || !report.Full && report.Incarnation != known.Incarnation {
+		l.command(host).Introduce = true
+		return
+	}
+	l.heard[host] = now
+	if config := l.state.Config(); report.ConfigRevision != config.Revision {
+		l.command(host).Config = config.ForHosts(l.name)
+	}
+	strays := l.dismissStrays(host, report.Runs)
+	switch {
+	case report.Full:
+		// A host that was given up gets no work until it has ended what is no longer its own.
+		up := !report.Leaving && (!strays || known != nil && !known.Down)
+		l.state.ReportHost(now, state.HostNews{
+			Name: host, Hardware: report.Host, Incarnation: report.Incarnation, Build: report.Build, Faults: report.Faults, Up: up,
+		})
+		if up && (known == nil || known.Down) {
+			l.log.Info("host is up", "host", host)
+		}
+	case report.Leaving:
+		l.markDown(now, host)
+	case known.Down && !strays:
+		l.command(host).Introduce = true
+	}
+	if len(report.Offline) > 0 {
+		l.state.Withdraw(now, host, report.Offline)
+	}
+	l.hearRuns(now, host, report)
+}
+
+// dismissStrays answers for runs that the server has no place for, and reports whether any is still alive.
+func (l *leader) dismissStrays(host string, statuses []momapi.RunStatus) (alive bool) {
+	for _, status := range statuses {
+		switch {
+		case l.partOf(status.ID, host) != nil:
+		case status.Phase == momapi.Ended:
+			l.command(host).Forget = append(l.command(host).Forget, status.ID)
+		default:
+			stop := &job.Stop{Cause: job.HostFailed, Comment: "the server has given this run up"}
+			l.command(host).Wants = append(l.command(host).Wants, momapi.Want{ID: status.ID, Revision: math.MaxInt32, Stop: stop})
+			alive = true
+		}
+	}
+	return alive
+}
+
+func (l *leader) hearRuns(now int64, host string, report *momapi.Report) {
+	listed := make(map[job.RunID]bool, len(report.Runs))
+	for _, status := range report.Runs {
+		if listed[status.ID] = true; l.partOf(status.ID, host) != nil {
+			l.update(now, l.runs[status.ID.Job], host, status)
+		}
+	}
+	if !report.Full {
+		return
+	}
+	for _, j := range l.state.RunsOn(host) {
+		r := l.runs[j.ID]
+		if r == nil || r.parts[host].over {
+			continue
+		}
+		p := r.parts[host]
+		if p.known && !listed[r.id] && j.Run.Stop == nil {
+			l.state.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: "host " + host + " lost the job"})
+		}
+		p.sent = nothingSent
+		l.steer(r, host)
+	}
+}
+
+func (l *leader) markDown(now int64, host string) {
+	l.state.MarkDown(now, host)
+	for _, j := range l.state.RunsOn(host) {
+		l.follow(now, j.ID)
+	}
+}
+
+// command returns what this batch will send to a host.
+func (l *leader) command(host string) *momapi.Command {
+	if l.commands[host] == nil {
+		l.commands[host] = &momapi.Command{}
+	}
+	return l.commands[host]
+}
+
+func (l *leader) pushConfig() {
+	config := l.state.Config().ForHosts(l.name)
+	for host := range l.heard {
+		l.command(host).Config = config
+	}
+}
+
+// dispatch sends a committed batch's commands. Settings go first, since a start may need them.
+func (l *leader) dispatch() {
+	for host, command := range l.commands {
+		l.send(host, *command)
+	}
+	clear(l.commands)
+	for _, start := range l.starts {
+		l.sendStart(start)
+	}
+	l.starts = nil
+}
+
+func (l *leader) send(host string, command momapi.Command) {
+	command.Version, command.Epoch = momapi.Version, l.epoch
+	if err := l.options.Conn.Publish(bus.Command.For(host), wire.Encode(command)); err != nil {
+		l.log.Warn("cannot send to a host; it will be told after its next report", "host", host, "err", err)
+	}
+}

@@ -1,0 +1,126 @@
+package core
+
+import (
+	"cmp"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+// page is part of a listing. Its jobs share what they can, so that the encoding holds it once.
+type page struct {
+	api.JobPage
+	bytes int
+	shown map[shownKey]*job.Shown
+	specs map[*job.Spec]*job.Spec // as other users see them
+}
+
+type shownKey struct {
+	env          job.Digest
+	origin, host string
+	estimate     int64
+}
+
+// current adds to a job what the server knows and does not store: its use so far, or why it waits. It runs in the loop.
+func (ls *listing) current(now int64, j *job.Job) *job.Job {
+	switch {
+	case j.State.Active():
+		return ls.live(now, j)
+	case ls.query.Detail == api.Brief || j.State.Over():
+		return j
+	}
+	shown := *j
+	comment, estimate := ls.reason(now, j)
+	if shown.Comment = comment; estimate != 0 {
+		shown.Shown = &job.Shown{EstimatedStart: estimate}
+	}
+	return &shown
+}
+
+// reason returns the comment of a job that waits, and its estimated start or 0.
+func (l *leader) reason(now int64, j *job.Job) (comment string, estimate int64) {
+	switch {
+	case j.State == job.Held && j.Holds == 0 && j.Blocked():
+		return cmp.Or(j.Comment, "Not Running: it waits for the jobs that it depends on"), 0
+	case j.State == job.Waiting:
+		return j.Comment, j.Spec.NotBefore
+	case j.State != job.Queued || j.RetryAt != 0:
+		return j.Comment, 0
+	case l.state.Config().Queues[j.Queue].Routes():
+		return "Not Running: the routing queue " + j.Queue + " is not started", 0
+	}
+	id := j.ID
+	if l.state.Job(id) == nil {
+		id = id.Parent()
+	}
+	comment, estimate = l.state.Scheduler().Reason(now, id)
+	if j.Comment != "" && comment != "" {
+		return comment + " (" + j.Comment + ")", estimate
+	}
+	return cmp.Or(comment, j.Comment), estimate
+}
+
+// add puts a job on the page, with no more than the caller may see and has asked for.
+func (ls *listing) add(stored *job.Job) error {
+	if !ls.inState(stored) {
+		return nil
+	}
+	if len(ls.page.Jobs) == jobsPerPage || ls.page.bytes > bytesPerPage {
+		ls.at.From = stored.ID
+		return errPageFull
+	}
+	j := *stored
+	private := ls.query.Detail == api.Full && ls.caller.Commands(&j)
+	if private || j.Shown != nil {
+		j.Shown = ls.share(&j, private)
+	}
+	if j.Script, j.Env = "", ""; !private {
+		j.Arguments, j.Spec = "", ls.page.public(j.Spec)
+	}
+	if j.Run != nil {
+		ls.page.bytes += len(j.Run.ExecHost) + 2*len(j.Run.ExecVnode) // the placement takes as much again
+	}
+	for _, word := range j.Spec.Command {
+		ls.page.bytes += len(word)
+	}
+	ls.page.bytes += len(j.Arguments) + 32*(len(j.Depend)+len(j.Spec.Select))
+	ls.page.Jobs = append(ls.page.Jobs, &j)
+	return nil
+}
+
+func (ls *listing) share(j *job.Job, private bool) *job.Shown {
+	var key shownKey
+	if private {
+		key = shownKey{env: j.Env, origin: j.Spec.Origin, host: j.Spec.Host}
+	}
+	if j.Shown != nil {
+		key.estimate = j.Shown.EstimatedStart
+	}
+	if ls.page.shown == nil {
+		ls.page.shown = map[shownKey]*job.Shown{}
+	}
+	if ls.page.shown[key] == nil {
+		shown := &job.Shown{EstimatedStart: key.estimate}
+		if private {
+			shown.Variables, _ = ls.variables(j) // a job whose environment is missing is still listed
+		}
+		for _, variable := range shown.Variables {
+			ls.page.bytes += len(variable)
+		}
+		ls.page.shown[key] = shown
+	}
+	return ls.page.shown[key]
+}
+
+// public returns a Spec without the command, whose arguments may be as secret as variables.
+func (p *page) public(spec *job.Spec) *job.Spec {
+	if p.specs == nil {
+		p.specs = map[*job.Spec]*job.Spec{}
+	}
+	if p.specs[spec] == nil {
+		public := *spec
+		public.Command, public.Others, public.Groups = nil, nil, nil
+		p.specs[spec] = &public
+	}
+	return p.specs[spec]
+}

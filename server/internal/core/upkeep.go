@@ -1,0 +1,99 @@
+package core
+
+import (
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+)
+
+const (
+	silenceSeconds = int64(3 * momapi.Heartbeat / time.Second)
+	// Hosts answer a new leader at once, so it need not wait for three heartbeats.
+	firstReportSeconds = 5
+	tetherSeconds      = int64(tetherMisses * api.TetherEvery / time.Second)
+)
+
+// chores is when each recurring task was last done.
+type chores struct {
+	minutely    int64
+	hourly      int64
+	gpusChanged bool
+	periodic    map[string]int64 // by hook
+	vetting     chan struct{}    // a slot for each runjob hook that runs; used off the loop
+}
+
+// upkeep runs each second.
+func (l *leader) upkeep(now int64) {
+	for name, h := range l.state.Hosts() {
+		l.tend(now, name, h)
+	}
+	for id, renewed := range l.tethers {
+		if now-renewed > tetherSeconds {
+			l.cutLoose(now, id)
+		}
+	}
+	l.runPeriodic(now)
+	l.watchIdleGPUs(now)
+	if now-l.chores.minutely >= 60 {
+		l.chores.minutely, l.chores.gpusChanged = now, true
+		for id := range l.waiters {
+			l.wake(id) // those that still wait ask again
+		}
+		oldest := max(now-retention(l.state.Config()), 0)
+		l.afterCommit(func() {
+			if err := l.history.Expire(oldest); err != nil {
+				l.log.Error("cannot trim the job history", "err", err)
+			}
+		})
+	}
+	if now-l.chores.hourly >= hour {
+		l.chores.hourly = now
+		clear(l.blobs)
+	}
+	if l.chores.gpusChanged {
+		l.writeGPUs(now)
+	}
+}
+
+func (l *leader) tend(now int64, name string, h *state.Host) {
+	heard, patience := l.heard[name], l.state.Config().Server.NodeFailRequeue
+	switch {
+	case h.Down:
+		if patience > 0 && now-max(h.Changed, l.since) >= patience {
+			l.state.LoseRuns(now, name, "host "+name+" went down")
+		}
+	case heard == 0 && now-l.since > firstReportSeconds || heard != 0 && now-heard > silenceSeconds:
+		l.log.Warn("host is down", "host", name)
+		l.markDown(now, name)
+	case h.Node.Reboot && !h.Rebooting && heard != 0 && len(l.state.RunsOn(name)) == 0:
+		l.reboot(now, name)
+	}
+}
+
+func (l *leader) reboot(now int64, host string) {
+	l.state.MarkRebooting(now, host, nil)
+	call := momapi.Call{Reboot: l.state.Config().Server.RebootProgram}
+	l.afterCommit(func() {
+		l.log.Info("rebooting a drained host", "host", host)
+		// A host that goes down at once never answers.
+		if _, err := l.call(host, call); err != nil && api.AsError(err).Code != api.Unavailable {
+			l.enqueue(task{run: func(now int64) {
+				l.state.MarkRebooting(now, host, api.Errorf(api.Internal, "%s", oneLine(err.Error())))
+			}})
+		}
+	})
+}
+
+func (l *leader) writeGPUs(now int64) {
+	l.chores.gpusChanged = false
+	var counts []accounting.GPUCount
+	for _, count := range l.state.Scheduler().GPUs(now) {
+		counts = append(counts, accounting.GPUCount(count))
+	}
+	if err := l.books.WriteGPUs(now, counts); err != nil {
+		l.log.Error("cannot write the ledger of GPU time", "err", err)
+	}
+}

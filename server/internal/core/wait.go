@@ -1,0 +1,172 @@
+package core
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/wire"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+)
+
+const (
+	callLimit    = 4 * api.LongPoll
+	tetherMisses = 6
+)
+
+func (r *request) wait(question api.WaitFor) (job.Job, error) {
+	j, err := r.waitFor(question.Job, question.Start)
+	if err != nil {
+		return job.Job{}, err
+	}
+	return *j, nil
+}
+
+// waitFor returns a job once it is over, or its script has begun if that is enough, or after api.LongPoll.
+func (r *request) waitFor(name string, start bool) (*job.Job, error) {
+	deadline := time.After(api.LongPoll)
+	for {
+		var changed chan struct{}
+		j, err := read(r, func(now int64, caller state.Caller) (*job.Job, error) {
+			j, err := r.state.One(name)
+			if err != nil {
+				return nil, err
+			}
+			if !caller.Commands(j) {
+				return nil, notYours(j)
+			}
+			if run := r.runs[j.ID]; !j.State.Over() && (!start || run == nil || !run.begun()) {
+				changed = r.waiter(j.ID)
+			}
+			return r.live(now, j), nil
+		})
+		if changed == nil || err != nil {
+			return j, err
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			return j, nil
+		case <-r.ctx.Done():
+			return nil, errNotLeading
+		}
+	}
+}
+
+func notYours(j *job.Job) error {
+	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %s belongs to %s", j.ID, j.Spec.User)
+}
+
+func (l *leader) waiter(id job.ID) chan struct{} {
+	if l.waiters[id] == nil {
+		l.waiters[id] = make(chan struct{})
+	}
+	return l.waiters[id]
+}
+
+func (l *leader) wake(id job.ID) {
+	if changed := l.waiters[id]; changed != nil {
+		close(changed)
+		delete(l.waiters, id)
+	}
+}
+
+// task relays a message to a shepherd. Only the job's owner may, since tasks run as that user.
+func (r *request) task(question api.TaskCall) ([]byte, error) {
+	call := momapi.Call{Task: question.Body}
+	host, err := read(r, func(_ int64, caller state.Caller) (string, error) {
+		j, err := r.state.Commanded(caller, question.Job)
+		switch {
+		case err != nil:
+			return "", err
+		case j.Spec.User != caller.User:
+			return "", notYours(j)
+		case r.runs[j.ID] == nil:
+			return "", api.Errorf(api.BadState, "Request invalid for state of job: it is not running")
+		}
+		call.Run = r.runs[j.ID].id
+		return r.runs[j.ID].host(question.Host)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r.call(host, call)
+}
+
+// host returns the host of a run that a user's name for it means.
+func (r *run) host(name string) (string, error) {
+	short := func(host string) string {
+		short, _, _ := strings.Cut(host, ".")
+		return short
+	}
+	if name == "" {
+		return r.hosts[0], nil
+	} else if r.parts[name] != nil {
+		return name, nil
+	}
+	if at := slices.IndexFunc(r.hosts, func(host string) bool { return strings.EqualFold(short(host), short(name)) }); at >= 0 {
+		return r.hosts[at], nil
+	}
+	return "", api.Errorf(api.UnknownNode, "host %+.80q is not part of job %s; $PBS_NODEFILE lists those that are", name, r.id.Job)
+}
+
+// call asks one host, and may be used off the loop.
+func (l *leader) call(host string, call momapi.Call) (answer []byte, err error) {
+	call.Version, call.Epoch = momapi.Version, l.epoch
+	inbox := bus.Answer.For(host) + "." + strings.ReplaceAll(l.options.Conn.NewInbox(), ".", "_")
+	sub, err := l.options.Conn.SubscribeSync(inbox)
+	if err != nil {
+		return nil, errNotLeading
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+	ctx, cancel := context.WithTimeout(l.ctx, callLimit)
+	defer cancel()
+	if err := l.options.Conn.PublishRequest(bus.Call.For(host), inbox, wire.Encode(call)); err != nil {
+		return nil, err
+	}
+	msg, err := sub.NextMsgWithContext(ctx)
+	if err != nil || len(msg.Data) == 0 {
+		return nil, api.Errorf(api.Unavailable, "host %s does not answer", host)
+	}
+	var reply api.Reply
+	if err := wire.Decode(msg.Data, &reply); err != nil {
+		return nil, err
+	} else if reply.Error != nil {
+		return nil, reply.Error
+	}
+	if len(reply.Body) == 0 {
+		return nil, nil
+	}
+	// A host's answer is not unpacked by api.Open, which would inflate whatever it was sent.
+	err = wire.Decode(reply.Body, &answer)
+	return answer, err
+}
+
+func (r *request) tether(question api.Tethered) (api.None, error) {
+	return ask(r, false, func(now int64, caller state.Caller) (none api.None, err error) {
+		j, err := r.state.One(question.Job)
+		switch {
+		case err != nil || j.State.Over():
+		case j.Spec.User != caller.User || j.Spec.Terminal == nil:
+			err = notYours(j)
+		case question.Dropped:
+			r.cutLoose(now, j.ID)
+		default:
+			r.tethers[j.ID] = now
+		}
+		return none, err
+	})
+}
+
+// cutLoose ends an interactive job that nobody can use any more.
+func (l *leader) cutLoose(now int64, id job.ID) {
+	delete(l.tethers, id)
+	if j := l.state.Job(id); j != nil && j.State != job.Exiting {
+		l.state.Abort(now, id, "Its qsub -I has gone")
+	}
+}

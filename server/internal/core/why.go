@@ -1,0 +1,20 @@
+package core
+
+import (
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+)
+
+func (r *request) why(name string) (api.Explanation, error) {
+	return read(r, func(now int64, caller state.Caller) (api.Explanation, error) {
+		j, err := r.state.One(name)
+		if err == nil && !caller.Commands(j) && !r.state.Config().Server.QueryOtherJobs {
+			err = notYours(j)
+		}
+		if err != nil {
+			return api.Explanation{}, r.about(name, err)
+		}
+		summary, estimate := r.reason(now, j)
+		return api.Explanation{ID: j.ID.On(r.name), Summary: summary, EstimatedStart: estimate}, nil
+	})
+}

@@ -1,0 +1,136 @@
+package history
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"slices"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
+
+// store writes in the order of the keys, since bbolt takes quadratic time over any other within a transaction.
+func (b *batch) store(tx *bbolt.Tx) error {
+	for _, name := range [][]byte{jobsBucket, elementsBucket, byEndBucket} {
+		tx.Bucket(name).FillPercent = 0.9
+	}
+	used := map[job.Digest]int64{}
+	var byUser, byEnd [][]byte
+	var errs []error
+	for _, id := range slices.SortedFunc(maps.Keys(b.jobs), job.ID.Compare) {
+		j := b.jobs[id]
+		if j == nil {
+			continue
+		}
+		errs = append(errs, bucketOf(tx, id).Put(key(id), wire.Encode(j)))
+		if !id.IsSubjob() {
+			byUser = append(byUser, append(userPrefix(j.Spec.User), key(id)...))
+			byEnd = append(byEnd, append(timeKey(j.End.Time), key(id)...))
+			used[j.Env] = max(used[j.Env], j.End.Time)
+		}
+	}
+	errs = append(errs, putKeys(tx.Bucket(byUserBucket), byUser), putKeys(tx.Bucket(byEndBucket), byEnd))
+	for id, j := range b.jobs {
+		if j == nil {
+			errs = append(errs, erase(tx, key(id)))
+		}
+	}
+	for _, digest := range slices.Sorted(maps.Keys(b.blobs)) {
+		used[digest] = max(used[digest], b.blobs[digest].used)
+		if blobs := tx.Bucket(blobsBucket); blobs.Get([]byte(digest)) == nil {
+			errs = append(errs, blobs.Put([]byte(digest), b.blobs[digest].content))
+		}
+	}
+	delete(used, "")
+	for _, digest := range slices.Sorted(maps.Keys(used)) {
+		if at := timeKey(used[digest]); bytes.Compare(at, tx.Bucket(usedBucket).Get([]byte(digest))) > 0 {
+			errs = append(errs, tx.Bucket(usedBucket).Put([]byte(digest), at))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func putKeys(index *bbolt.Bucket, keys [][]byte) error {
+	slices.SortFunc(keys, bytes.Compare)
+	for _, key := range keys {
+		if err := index.Put(key, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func erase(tx *bbolt.Tx, id []byte) error {
+	j, err := decode(tx.Bucket(jobsBucket).Get(id))
+	if j == nil {
+		return err
+	}
+	var doomed [][]byte
+	elements := tx.Bucket(elementsBucket)
+	cursor := elements.Cursor()
+	for k, _ := cursor.Seek(id); k != nil && bytes.Equal(k[:8], id[:8]); k, _ = cursor.Next() {
+		doomed = append(doomed, k)
+	}
+	for _, k := range doomed {
+		if err := elements.Delete(k); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		tx.Bucket(byUserBucket).Delete(append(userPrefix(j.Spec.User), id...)),
+		tx.Bucket(byEndBucket).Delete(append(timeKey(j.End.Time), id...)),
+		tx.Bucket(jobsBucket).Delete(id))
+}
+
+const expiredPerWrite = 4096
+
+// Expire forgets the jobs that ended before a time.
+func (s *Store) Expire(before int64) error {
+	for {
+		var ids [][]byte
+		err := s.db.View(func(tx *bbolt.Tx) error {
+			cursor := tx.Bucket(byEndBucket).Cursor()
+			for k, _ := cursor.First(); k != nil && bytes.Compare(k, timeKey(before)) < 0 && len(ids) < expiredPerWrite; k, _ = cursor.Next() {
+				ids = append(ids, bytes.Clone(k))
+			}
+			return nil
+		})
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		err = s.db.Update(func(tx *bbolt.Tx) error {
+			for _, k := range ids {
+				if err := errors.Join(erase(tx, k[len(k)-keySize:]), tx.Bucket(byEndBucket).Delete(k)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Sweep forgets the blobs that were last used before a time, unless a live job needs them.
+func (s *Store) Sweep(before int64, needed map[job.Digest]bool) error {
+	if err := s.Flush(); err != nil {
+		return err
+	}
+	return s.db.Update(func(tx *bbolt.Tx) error {
+		var doomed [][]byte
+		err := tx.Bucket(usedBucket).ForEach(func(digest, used []byte) error {
+			if bytes.Compare(used, timeKey(before)) < 0 && !needed[job.Digest(digest)] {
+				doomed = append(doomed, digest)
+			}
+			return nil
+		})
+		for _, digest := range doomed {
+			err = errors.Join(err, tx.Bucket(blobsBucket).Delete(digest), tx.Bucket(usedBucket).Delete(digest))
+		}
+		return err
+	})
+}
