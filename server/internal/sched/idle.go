@@ -160,3 +160,16 @@ func (s suitor) obstacleOn(h *host) string {
 	}
 	return causeFragmented
 }
+
+// Models returns the models of GPU that the hosts have, sorted.
+func (s *Scheduler) Models() (models []string) {
+	for _, h := range s.hosts {
+		for _, node := range h.Vnodes {
+			if node.GPU != nil && node.GPU.Model != "" && !slices.Contains(models, node.GPU.Model) {
+				models = append(models, node.GPU.Model)
+			}
+		}
+	}
+	slices.Sort(models)
+	return models
+}

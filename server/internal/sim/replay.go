@@ -1,0 +1,188 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/layout"
+	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/server/internal/sched"
+)
+
+// Replay is one workload on one cluster under one policy.
+type Replay struct {
+	// Submitted and Finished count jobs, and may be read while Run is at work.
+	Submitted, Finished atomic.Int64
+
+	cluster  *cluster
+	workload *Workload
+	site     *layout.Layout
+	outcomes []outcome // by the workload's jobs
+	position map[uint64]int
+	totals   totals
+}
+
+// outcome is a job's last run, in the workload's time.
+type outcome struct {
+	ran        bool
+	start, end int64
+	seconds    int64
+	execVnode  string
+	refusal    string // if it never ran
+}
+
+type totals struct {
+	first, last             int64
+	coreSeconds, gpuSeconds float64
+	preemptions             int
+	idleGPUSeconds          map[string]float64
+	gpus                    []sched.GPUCount
+	sampled                 int64
+}
+
+// New sets up a cluster from a layout, and applies a qmgr script to it.
+func New(site *layout.Layout, qmgr string, workload *Workload) (*Replay, error) {
+	if len(site.Hosts) == 0 {
+		return nil, fmt.Errorf("the layout has no [[hosts]], so no job could run")
+	}
+	c, err := newCluster(site)
+	if err != nil {
+		return nil, fmt.Errorf("the layout's %w", err)
+	}
+	if _, err := c.Configure(c.now, qmgr); err != nil {
+		return nil, fmt.Errorf("--%w", err)
+	}
+	r := &Replay{cluster: c, workload: workload, site: site, outcomes: make([]outcome, len(workload.Jobs)), position: map[uint64]int{}}
+	r.totals.idleGPUSeconds = map[string]float64{}
+	c.changed, c.ended = r.changed, r.ended
+	return r, nil
+}
+
+// Check finds, before a long run, the lines that name what the cluster does not have.
+func (r *Replay) Check() error {
+	if !r.workload.strict {
+		return nil
+	}
+	config, sound := r.cluster.Config(), map[string]bool{}
+	for _, j := range r.workload.Jobs {
+		var err error
+		if j.Queue != "" && slices.ContainsFunc(splitQueues(j.Queue), func(name string) bool { return config.Queues[name] == nil }) {
+			err = fmt.Errorf("the layout has no queue %+.80q; create it, or leave the cell empty for the default", j.Queue)
+		} else if j.Select != "" && !sound[j.Select] {
+			_, err = selectspec.Parse(j.Select, config.Catalogue)
+			sound[j.Select] = true
+		}
+		if err == nil && j.Place != "" {
+			_, err = selectspec.ParsePlace(j.Place, config.Catalogue)
+		}
+		if err != nil {
+			return fmt.Errorf("%s line %d: %w", r.workload.Name, j.Line, err)
+		}
+	}
+	return nil
+}
+
+// Run plays the workload until nothing runs and nothing is left to submit.
+func (r *Replay) Run() {
+	c, jobs := r.cluster, r.workload.Jobs
+	arrivals := make([]int, len(jobs))
+	for i := range arrivals {
+		arrivals[i] = i
+	}
+	slices.SortStableFunc(arrivals, func(a, b int) int { return cmp.Compare(jobs[a].Submit, jobs[b].Submit) })
+	c.now += jobs[arrivals[0]].Submit
+	r.totals.first = c.now
+	for {
+		for ; len(arrivals) > 0 && epoch+jobs[arrivals[0]].Submit <= c.now; arrivals = arrivals[1:] {
+			r.submit(arrivals[0])
+		}
+		c.schedule()
+		limit := int64(math.MaxInt64)
+		if len(arrivals) > 0 {
+			limit = epoch + jobs[arrivals[0]].Submit
+		} else if c.nextEnd() == 0 {
+			break
+		}
+		next := c.next(limit)
+		r.meterGPUs(next)
+		c.moveTo(next)
+	}
+	r.totals.last = c.now
+	for j := range c.Jobs(0) {
+		if o := &r.outcomes[r.position[j.ID.Seq]]; !o.ran {
+			o.refusal, _ = c.Scheduler().Reason(c.now, j.ID)
+		}
+	}
+}
+
+func (r *Replay) submit(i int) {
+	j, c := &r.workload.Jobs[i], r.cluster
+	var settings []attr.Setting
+	add := func(name, key, value string) {
+		if value != "" {
+			settings = append(settings, attr.Setting{Name: name, Key: key, Value: value})
+		}
+	}
+	if r.workload.strict || c.Config().Queues[j.Queue] != nil {
+		add("queue", "", j.Queue)
+	}
+	add("Account_Name", "", j.Account)
+	add("project", "", j.Project)
+	add("Resource_List", "select", j.Select)
+	add("Resource_List", "place", j.Place)
+	if j.Walltime > 0 {
+		add("Resource_List", "walltime", selectspec.Duration(j.Walltime).String())
+	}
+	r.Submitted.Add(1)
+	submitted, err := c.submit(caller(cmp.Or(j.User, "nobody"), j.Group), settings, j.Runtime)
+	if err != nil {
+		r.outcomes[i].refusal = api.AsError(err).Text
+		r.Finished.Add(1)
+		return
+	}
+	r.position[submitted.ID.Seq] = i
+}
+
+func (r *Replay) changed(j *job.Job) {
+	if j.Run.Paused && j.Run.Stop == nil {
+		r.totals.preemptions++
+	}
+}
+
+func (r *Replay) ended(j *job.Job, seconds int64) {
+	o := &r.outcomes[r.position[j.ID.Seq]]
+	if !o.ran {
+		r.Finished.Add(1)
+	}
+	*o = outcome{ran: true, start: j.Run.Started - epoch, end: r.cluster.now - epoch, seconds: seconds, execVnode: j.Run.ExecVnode}
+	if j.Run.Stop != nil {
+		r.totals.preemptions++
+	}
+	for _, chunk := range j.Run.Placement {
+		for _, slice := range chunk.Slices {
+			r.totals.coreSeconds += float64(int64(slice.CPUs) * seconds)
+			r.totals.gpuSeconds += float64(int64(slice.GPUs) * (o.end - o.start))
+		}
+	}
+}
+
+// meterGPUs adds the GPUs' idle time up to a moment. Counting reads every host, so on a large cluster
+// a count stands for up to a minute.
+func (r *Replay) meterGPUs(until int64) {
+	const largeCluster, minute = 64, 60
+	t, c := &r.totals, r.cluster
+	if until > c.now && (len(r.site.Hosts) <= largeCluster || until-t.sampled > minute) {
+		t.gpus, t.sampled = c.Scheduler().GPUs(c.now), c.now
+	}
+	for _, count := range t.gpus {
+		if count.State != "busy" {
+			t.idleGPUSeconds[count.Cause] += float64(int64(count.Count) * (until - c.now))
+		}
+	}
+}
