@@ -204,7 +204,7 @@ func (a adviser) otherQueues() (advice []api.Advice) {
 		if queues[name].Preemptible != "" {
 			how += ", where it may be preempted"
 		}
-		advice = append(advice, a.tried(how, change{"-q", name, attr.Setting{Name: "queue", Value: name}})...)
+		advice = append(advice, a.tried(how, change{"-W", "queue=" + name, attr.Setting{Name: "queue", Value: name}})...)
 	}
 	return advice
 }
