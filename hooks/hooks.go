@@ -96,6 +96,8 @@ type Output struct {
 	// Offline takes vnodes or hosts out of service, each with a comment, and Online puts them back.
 	Offline map[string]string `json:"offline,omitempty"`
 	Online  []string          `json:"online,omitempty"`
+	// Resources sets a site's own resources_available, by host and then by name. An empty value removes one.
+	Resources map[string]map[string]Value `json:"resources,omitempty"`
 }
 
 // Value is an attribute's value as a user would type it. In JSON it is a string, a number or a boolean.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kerf-hpc/kerf/hooks"
+	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -21,7 +22,13 @@ import (
 func (m *MOM) runHooks(ctx context.Context, config momapi.Config, request hookrun.Request) hookrun.Result {
 	request.Server, request.Host = config.Server, &m.host
 	request.Requestor, request.RequestorHost = "pbs_mom", m.host.Name
+	request.Resources, request.Lookup = config.Resources, m.lookup(ctx, request)
 	result := m.hooks.Run(ctx, config.Hooks, request)
+	if labels := result.Labels[m.host.Name]; labels != nil {
+		if _, err := ask(ctx, m, api.HookLabel, labels); err != nil {
+			m.log.Warn("a hook's resources were not set", "event", request.Event, "cause", err)
+		}
+	}
 	if offline := result.Offline(&m.host); len(offline) > 0 {
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -10,7 +10,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kerf-hpc/kerf/internal/api"
-	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/internal/reports"
 )
 
@@ -23,10 +22,10 @@ func init() {
 		Name:  "report",
 		Usage: "show past use, idle GPU time, fairshare and allocations",
 		Subcommands: []*cli.Command{
-			{Name: "usage", Usage: "core-hours and GPU-hours by user, account and queue", Flags: []cli.Flag{format, from, to, by}, Action: printing(usageReport)},
-			{Name: "idle", Usage: "idle GPU-hours by cause", Flags: []cli.Flag{format, from, to}, Action: printing(idleReport)},
-			{Name: "shares", Usage: "the standing of accounts and users in fairshare", Flags: []cli.Flag{format}, Action: printing(sharesReport)},
-			{Name: "balance", Usage: "what is left of your allocations", Flags: []cli.Flag{format}, Action: printing(balanceReport)},
+			{Name: "usage", Usage: "core-hours and GPU-hours by user, account and queue", Flags: []cli.Flag{dirFlag(), format, from, to, by}, Action: printing(usageReport)},
+			{Name: "idle", Usage: "idle GPU-hours by cause", Flags: []cli.Flag{dirFlag(), format, from, to}, Action: printing(idleReport)},
+			{Name: "shares", Usage: "the standing of accounts and users in fairshare", Flags: []cli.Flag{dirFlag(), format}, Action: printing(sharesReport)},
+			{Name: "balance", Usage: "what is left of your allocations", Flags: []cli.Flag{dirFlag(), format}, Action: printing(balanceReport)},
 		},
 	}, &cli.Command{
 		Name:      "seed",
@@ -34,6 +33,7 @@ func init() {
 		ArgsUsage: "FOLDER",
 		Description: `FOLDER lies on the leading server, and holds logs named YYYYMMDD or YYYYMMDD.gz.
 Each run counts as much as it still would under fairshare.half_life. For managers.`,
+		Flags:  []cli.Flag{dirFlag()},
 		Action: seedShares,
 	})
 }
@@ -62,21 +62,12 @@ func warnOfDamage(lines int64) {
 	}
 }
 
-func askServer[Q, A any](op api.Op[Q, A], question Q) (answer A, err error) {
-	conn, err := client.Dial()
-	if err != nil {
-		return answer, err
-	}
-	defer conn.Close()
-	return client.Call(conn, op, question)
-}
-
 func askOverPeriod[A any](c *cli.Context, op api.Op[api.Period, A]) (answer A, err error) {
 	period, err := reports.ParsePeriod(c.String("from"), c.String("to"), time.Now())
 	if err != nil {
 		return answer, err
 	}
-	return askServer(op, period)
+	return askDaemon(c, op, period)
 }
 
 func usageReport(c *cli.Context) (*reports.Table, error) {
@@ -93,13 +84,13 @@ func idleReport(c *cli.Context) (*reports.Table, error) {
 	return reports.Idle(report), err
 }
 
-func sharesReport(*cli.Context) (*reports.Table, error) {
-	standings, err := askServer(api.Shares, api.None{})
+func sharesReport(c *cli.Context) (*reports.Table, error) {
+	standings, err := askDaemon(c, api.Shares, api.None{})
 	return reports.Shares(standings), err
 }
 
-func balanceReport(*cli.Context) (*reports.Table, error) {
-	balances, err := askServer(api.Balances, api.None{})
+func balanceReport(c *cli.Context) (*reports.Table, error) {
+	balances, err := askDaemon(c, api.Balances, api.None{})
 	return reports.Balances(balances), err
 }
 
@@ -111,7 +102,7 @@ func seedShares(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	seeded, err := askServer(api.Seed, folder)
+	seeded, err := askDaemon(c, api.Seed, folder)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/job"
+	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
 // power is a set of things that a hook may change.
@@ -101,7 +102,46 @@ func (r *Request) allow(out *hooks.Output) error {
 	case out.Delete && (may&deleteJob == 0 || out.Reject == nil):
 		return errors.New("asked to delete the job, which takes a rejection in execjob_begin, execjob_prologue or execjob_launch")
 	}
-	return r.allowVnodes(slices.AppendSeq(slices.Clone(out.Online), maps.Keys(out.Offline)))
+	for host, values := range out.Resources {
+		if err := r.allowLabels(host, values); err != nil {
+			return fmt.Errorf("set resources of %+q: %w", host, err)
+		}
+	}
+	return r.allowVnodes(slices.Concat(out.Online, slices.Collect(maps.Keys(out.Offline)), slices.Collect(maps.Keys(out.Resources))))
+}
+
+func (r *Request) allowLabels(host string, values map[string]hooks.Value) error {
+	if strings.Contains(host, "[") {
+		return errors.New("a site's resources belong to a host, not to one of its vnodes")
+	}
+	for name, value := range values {
+		def, err := r.catalogue().Find(name)
+		if _, notBuiltin := selectspec.Builtin().Find(name); notBuiltin == nil {
+			return fmt.Errorf("%s is what the host's MOM finds", def.Name)
+		}
+		if err == nil && value != "" {
+			_, err = def.Type.Parse(string(value))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Result) addLabels(out *hooks.Output) {
+	for host, values := range out.Resources {
+		if r.Labels == nil {
+			r.Labels = map[string][]attr.Setting{}
+		}
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			setting := attr.Setting{Name: "resources_available", Key: name, Value: string(values[name])}
+			if setting.Value == "" {
+				setting.Op = attr.Unset
+			}
+			r.Labels[host] = append(r.Labels[host], setting)
+		}
+	}
 }
 
 // try makes a setting on a blank job, so that a hook's mistake is not reported as the user's.

@@ -26,6 +26,8 @@ type Result struct {
 	Stdout, Stderr string
 	// Vnodes also holds the whole host when a hook with fail_action=offline_vnodes has failed.
 	Vnodes []VnodeChange
+	// Labels are settings of resources_available, by host.
+	Labels map[string][]attr.Setting
 }
 
 // VnodeChange takes a vnode, or all of a host, out of service or puts it back.

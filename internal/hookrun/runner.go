@@ -86,17 +86,20 @@ func (r *Runner) Run(ctx context.Context, all []momapi.Hook, request Request) Re
 	for _, hook := range due {
 		out, err := r.runOne(ctx, hook, &request)
 		if err != nil {
-			return r.failure(hook, &request, err, result.Vnodes)
+			failed := r.failure(hook, &request, err, result.Vnodes)
+			failed.Labels = result.Labels
+			return failed
 		}
 		result.Vnodes = append(result.Vnodes, vnodeChanges(hook.Name, &out)...)
+		result.addLabels(&out)
 		result.Stdout, result.Stderr = result.Stdout+out.Stdout, result.Stderr+out.Stderr
 		if out.Reject != nil {
 			message := cmp.Or(plain(*out.Reject), fmt.Sprintf("%s request rejected by '%s'", request.Event, hook.Name))
-			rejected := Result{Rejection: message, Hook: hook.Name, Delete: out.Delete, Vnodes: result.Vnodes, Stdout: result.Stdout, Stderr: result.Stderr}
+			result.Rejection, result.Hook, result.Delete, result.Settings, result.Variables = message, hook.Name, out.Delete, nil, nil
 			if request.Event == hooks.RunJob {
-				rejected.Settings = settingsOf(&out)
+				result.Settings = settingsOf(&out)
 			}
-			return rejected
+			return result
 		}
 		request.adopt(&out, &result)
 	}

@@ -68,7 +68,7 @@ type message struct {
 	Died   *syscall.WaitStatus
 }
 
-// found answers a lookup. Records is nil if there is no server to ask.
+// found answers a lookup.
 type found struct {
 	Records map[string]hooks.Attributes `json:"records"`
 	Error   string                      `json:"error,omitempty"`
@@ -158,7 +158,7 @@ func (w *worker) serve(ctx context.Context, c *call) (out hooks.Output, err erro
 
 func (c *call) lookup(object api.Object, name string) (answer found) {
 	if c.Lookup == nil {
-		return answer
+		return found{Error: "there is no server to ask"}
 	}
 	records, err := c.Lookup(object, name)
 	if err == nil {

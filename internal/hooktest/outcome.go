@@ -27,7 +27,8 @@ type Outcome struct {
 
 func outcomeOf(request hookrun.Request, result hookrun.Result) Outcome {
 	o := Outcome{Accepted, hooks.Output{
-		Delete: result.Delete, Stdout: result.Stdout, Stderr: result.Stderr, Set: map[string]hooks.Value{}, Offline: map[string]string{},
+		Delete: result.Delete, Stdout: result.Stdout, Stderr: result.Stderr,
+		Set: map[string]hooks.Value{}, Offline: map[string]string{}, Resources: map[string]map[string]hooks.Value{},
 	}}
 	if result.Rejection != "" {
 		o.Verdict, o.Reject = Rejected, &result.Rejection
@@ -42,6 +43,12 @@ func outcomeOf(request hookrun.Request, result hookrun.Result) Outcome {
 	}
 	for _, edit := range result.Variables {
 		o.note(strings.Cut("Variable_List."+edit, "="))
+	}
+	for host, settings := range result.Labels {
+		o.Resources[host] = map[string]hooks.Value{}
+		for _, setting := range settings {
+			o.Resources[host][setting.Key] = hooks.Value(setting.Value)
+		}
 	}
 	for _, change := range result.Vnodes {
 		if change.Offline {
@@ -98,6 +105,11 @@ func (o Outcome) String() string {
 	}
 	for _, name := range o.Online {
 		line("online %s", name)
+	}
+	for _, host := range slices.Sorted(maps.Keys(o.Resources)) {
+		for _, name := range slices.Sorted(maps.Keys(o.Resources[host])) {
+			line("set node %s resources_available.%s = %s", host, name, o.Resources[host][name])
+		}
 	}
 	for text := range strings.Lines(o.Stdout) {
 		line("stdout: %s", strings.TrimSuffix(text, "\n"))

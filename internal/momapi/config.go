@@ -1,6 +1,10 @@
 package momapi
 
-import "log/slog"
+import (
+	"log/slog"
+
+	selectspec "github.com/kerf-hpc/kerf/select"
+)
 
 // Config is the part of the cluster's settings that hosts need.
 type Config struct {
@@ -9,6 +13,8 @@ type Config struct {
 	LogLevel    slog.Level  `cbor:"3,keyasint,omitempty"`
 	Hooks       []Hook      `cbor:"4,keyasint,omitempty"` // the enabled ones, in the order in which they run
 	Confinement Confinement `cbor:"5,keyasint,omitempty"`
+	// Resources gives hooks the types of the site's resources.
+	Resources selectspec.Catalogue `cbor:"6,keyasint,omitempty"`
 }
 
 // Confinement is a site's choices about the inside of a job. The zero value is the default.

@@ -27,11 +27,16 @@ func (r *request) event(event hooks.Event, id string, attrs attr.List) hookrun.R
 func (l *leader) runHooks(all []config.Hook, request hookrun.Request) hookrun.Result {
 	request.Server, request.Resources, request.Lookup = l.name, l.config.Load().Catalogue, l.lookup
 	result := l.hooks.Run(l.ctx, all, request)
-	if len(result.Vnodes) > 0 {
+	if len(result.Vnodes)+len(result.Labels) > 0 {
 		_ = l.change(func(now int64) error { // a leader that is deposed changes nothing
 			for _, change := range result.Vnodes {
 				if err := l.state.WithdrawNamed(now, change); err != nil {
 					l.log.Warn("a hook names an unknown vnode", "event", request.Event, "vnode", change.Name)
+				}
+			}
+			for host, settings := range result.Labels {
+				if err := l.label(now, host, settings); err != nil {
+					l.log.Warn("a hook's resources were refused", "event", request.Event, "host", host, "err", err)
 				}
 			}
 			return nil

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -14,6 +16,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
 	"github.com/kerf-hpc/kerf/server/internal/state"
+	"github.com/kerf-hpc/kerf/server/internal/watch"
 )
 
 const (
@@ -50,13 +53,6 @@ type leader struct {
 	tethers  map[job.ID]int64
 	blobs    map[job.Digest]bool // journalled within the hour
 	chores   chores
-	passes   Passes
-}
-
-// Passes counts the scheduler's work in this term.
-type Passes struct {
-	Count int64
-	Spent time.Duration
 }
 
 type task struct {
@@ -184,7 +180,7 @@ func (l *leader) advance(now int64) state.Outbox {
 		if !l.stopping.Load() {
 			began := time.Now()
 			l.state.Schedule(now)
-			l.passes.Count, l.passes.Spent = l.passes.Count+1, l.passes.Spent+time.Since(began)
+			watch.PassSeconds.Observe(time.Since(began).Seconds())
 		}
 		more = false
 		for _, id := range l.state.ChangedRuns() {
@@ -200,6 +196,7 @@ func (l *leader) commit(out state.Outbox) error {
 	}
 	told := l.config.Load().Revision
 	l.keep(out)
+	measure(out)
 	if l.state.Config().Revision != told {
 		l.pushConfig()
 	}
@@ -226,6 +223,7 @@ func (l *leader) append(events []state.Event) error {
 	data := wire.Pack(record{Version: state.Version, Events: events})
 	switch half := len(events) / 2; {
 	case len(data) <= wire.MaxMessage:
+		defer prometheus.NewTimer(watch.SyncSeconds).ObserveDuration()
 		return l.journal.Append(data)
 	case half == 0:
 		return fmt.Errorf("an event of %d bytes is too large for the journal", len(data))

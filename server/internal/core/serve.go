@@ -60,6 +60,8 @@ func handlers() map[string]handler {
 	handle(all, api.Shares, (*request).shares)
 	handle(all, api.Balances, (*request).balances)
 	handle(all, api.Seed, (*request).seed)
+	handle(all, api.HookLookup, (*request).hookLookup)
+	handle(all, api.HookLabel, (*request).hookLabel)
 	return all
 }
 

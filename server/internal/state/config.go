@@ -118,7 +118,7 @@ func (c *Config) ForHosts(server string) *momapi.Config {
 		return !slices.ContainsFunc(hook.Events, func(event string) bool { return hookrun.OnHost(hooks.Event(strings.ToLower(event))) })
 	}
 	return &momapi.Config{
-		Revision: c.Revision, Server: server, LogLevel: c.LogLevel(),
+		Revision: c.Revision, Server: server, LogLevel: c.LogLevel(), Resources: c.Catalogue,
 		Hooks: slices.DeleteFunc(slices.Clone(c.HookList), onServerOnly),
 		Confinement: momapi.Confinement{
 			PrivateTmp: c.Server.PrivateTmp, ShowProcesses: c.Server.ShowProcesses, MaxProcesses: c.Server.MaxProcesses,

@@ -40,7 +40,9 @@ class Event:
         if self._name == "exechost_periodic":
             self.job_list = {jobid: job(jobid, shown) for jobid, shown in told.get("jobs", {}).items()}
         if self._name == "periodic" or "host" in told:
-            self.vnode_list = {name: vnode(name, shown) for name, shown in _objects.known["vnode"].items()}
+            self.vnode_list = {name: vnode(name, shown) for name, shown in told.get("vnodes", {}).items()}
+            if "host" in told:  # PBS's natural vnode, which stands for the whole host
+                self.vnode_list.setdefault(told["host"], vnode(told["host"], {"Mom": told["host"]}))
             self.vnode_list_fail: Dict[str, vnode] = {}
         if self._name == "execjob_launch":
             self.env = pbs_env(told.get("env", {}))
@@ -109,7 +111,12 @@ def _vnode_answer() -> Record:
             online.append(name)
         elif change["comment"].strip():
             log("warn", f"the comment of {name} is not set: a hook's comment goes with taking a vnode offline")
-    return {"offline": offline, "online": online}
+    resources = {
+        name: {full.partition(".")[2]: value or "" for full, value in changes.items()}
+        for name, changes in _objects.vnode_labels.items()
+        if changes
+    }
+    return {"offline": offline, "online": online, "resources": resources}
 
 
 def log(level: str, message: object) -> None:
@@ -123,10 +130,6 @@ def begin(message: Record) -> Event:
     global current
     told = message["input"]
     _link.resource_types.update(message["resources"])
-    vnodes = told.get("vnodes", {})
-    if "host" in told:
-        vnodes.setdefault(told["host"], {"Mom": told["host"]})  # PBS's natural vnode, which stands for the host
-    jobs = {told["job_id"]: told.get("job", {})} if "job_id" in told else told.get("jobs", {})
-    _objects.known.update(server={told.get("server", ""): {}}, vnode=vnodes, job=jobs)
+    _link.server_name = told.get("server", "")
     current = Event(message)
     return current

@@ -3,13 +3,14 @@
 import json
 import os
 import threading
-from typing import Any, BinaryIO, Dict, List, Optional
+from typing import Any, BinaryIO, Dict, List
 
 from ._errors import ServerUnavailableError
 
 Record = Dict[str, Any]
 
 attribute_names: Dict[str, List[str]] = {}  # by kind of object
+server_name = ""
 resource_types: Dict[str, str] = {}
 _reader: BinaryIO
 _writer: BinaryIO
@@ -35,12 +36,12 @@ def receive() -> Record:
     return message
 
 
-def lookup(kind: str, name: str = "") -> Optional[Dict[str, Record]]:
-    """Return objects by name, or None where the daemon has no server to ask."""
+def lookup(kind: str, name: str = "") -> Dict[str, Record]:
+    """Return the object of that name if there is one, or without a name all."""
     with _turn:
         send({"lookup": {"object": kind, "name": name}})
         reply = receive()
     if reply.get("error"):
         raise ServerUnavailableError(reply["error"])
-    records: Optional[Dict[str, Record]] = reply["records"]
+    records: Dict[str, Record] = reply["records"]
     return records

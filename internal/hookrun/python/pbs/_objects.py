@@ -6,7 +6,7 @@ import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple, Type, TypeVar
 
 from . import _constants, _link
-from ._errors import BadAttributeValueError, ServerUnavailableError, UnsetAttributeNameError, UnsetResourceNameError
+from ._errors import BadAttributeValueError, UnsetAttributeNameError, UnsetResourceNameError
 from ._link import Record
 from ._values import of_type, pbs_env, text, typed
 
@@ -54,7 +54,8 @@ class pbs_resource:
         if self._changes is None:
             raise BadAttributeValueError(f"a hook cannot set this {self._name}[{name!r}] in Kerf")
         if value is None:
-            if self._values.pop(name, None) is not None:
+            # A host's own hooks are not shown its labels.
+            if self._values.pop(name, None) is not None or self._name == "resources_available":
                 self._changes[f"{self._name}.{name}"] = None
         elif name not in self._values or typed(value) != str(self._values[name]):
             self._changes[f"{self._name}.{name}"] = typed(value)
@@ -212,7 +213,7 @@ class queue(_Object):
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and not self._shown:
-            self._shown.update(_ask("queue", self.name).get(self.name, {}))
+            self._shown.update(_link.lookup("queue", self.name).get(self.name, {}))
         return super().__getattr__(name)
 
     def _read(self, name: str, shown: Any) -> Any:
@@ -229,19 +230,22 @@ class queue(_Object):
 
 
 vnode_changes: Dict[str, Record] = {}
+vnode_labels: Dict[str, Changes] = {}
 
 
 class vnode(_Object):
     _kind = "vnode"
 
     def _read(self, name: str, shown: Any) -> Any:
+        if name == "resources_available":
+            return pbs_resource(name, shown or {}, vnode_labels.setdefault(self.name, {}))
         if name == "state":
             return sum(_constants.VNODE_STATES.get(word, ("", 0))[1] for word in (shown or "").split(","))
         return super()._read(name, shown)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("state", "comment"):
-            raise BadAttributeValueError(f"a hook can set a vnode's state and comment in Kerf, but not {name}")
+            raise BadAttributeValueError(f"a hook can set a vnode's state, comment and resources_available in Kerf, but not {name}")
         change = vnode_changes.setdefault(self.name, {})
         if name == "state":
             change["offline"] = bool(int(value) & _constants.OFFLINE)
@@ -260,22 +264,11 @@ class resv(_Object):
         vars(self)["resvid"] = name
 
 
-# What the event itself tells, by kind and name. It answers for a server that cannot be asked.
-known: Dict[str, Dict[str, Record]] = {}
 T = TypeVar("T", bound=_Object)
 
 
-def _ask(kind: str, name: str = "") -> Dict[str, Record]:
-    records = _link.lookup(kind, name)
-    if records is not None:
-        return records
-    if name in known.get(kind, {}):
-        return {name: known[kind][name]}
-    raise ServerUnavailableError(f"this hook cannot ask the server about a {kind}")
-
-
 def _all(kind: Type[T], name: str = "") -> Iterator[T]:
-    return (kind(found, shown) for found, shown in _ask(kind._kind, name).items())
+    return (kind(found, shown) for found, shown in _link.lookup(kind._kind, name).items())
 
 
 def _one(kind: Type[T], name: object) -> Optional[T]:
@@ -293,11 +286,11 @@ class server(_Object):
     _kind = "server"
 
     def __init__(self) -> None:
-        super().__init__(next(iter(known["server"])))
+        super().__init__(_link.server_name)
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and not self._shown:
-            self._shown.update(next(iter(_ask("server").values())))
+            self._shown.update(next(iter(_link.lookup("server").values())))
         return super().__getattr__(name)
 
     def queue(self, name: object) -> Optional[_Queue]:
@@ -310,7 +303,7 @@ class server(_Object):
         """A host of several vnodes answers to its own name too, as PBS's natural vnode does."""
         found = _one(_Vnode, name)
         if name and found != str(name):
-            return next((_Vnode(host, shown) for host, shown in _ask("node", str(name)).items()), None)
+            return next((_Vnode(host, shown) for host, shown in _link.lookup("node", str(name)).items()), None)
         return found
 
     def vnodes(self) -> Iterator[_Vnode]:
