@@ -46,7 +46,7 @@ func (s *server) makeToken(ctx context.Context, caller api.Caller, order cluster
 	}
 	text := pki.Token{Authority: s.identity.Authority(), Role: order.Role, Secret: secret}
 	err := s.ChangeMembers(ctx, func(registry members.Registry) (members.Change, error) {
-		if registry.Role(caller.Host) != members.Server {
+		if !slices.ContainsFunc(registry.Servers[:], func(name string) bool { return members.Machine(name) == caller.Host }) {
 			return members.Change{}, unauthorized("Unauthorized Request: tokens are made on a server's own host, with its folder as --dir")
 		}
 		change := members.Change{Token: &token}

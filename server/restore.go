@@ -55,7 +55,7 @@ func takeBackup(dir string, log *slog.Logger) error {
 			return err
 		}
 		log.Warn("restoring a backup", "old_store", aside)
-		for _, part := range []string{filepath.Join(dir, "accounting"), state} {
+		for _, part := range []string{filepath.Join(dir, "accounting"), filepath.Join(dir, "accounting-ledger"), state} {
 			if err := os.Rename(part, filepath.Join(aside, filepath.Base(part))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}

@@ -137,8 +137,8 @@ func alone(t *testing.T, dir string) *node {
 
 const recordSize = 1000
 
-func numbered(from, to int) (records []string) {
-	for i := from; i < to; i++ {
+func numbered(count int) (records []string) {
+	for i := range count {
 		records = append(records, fmt.Sprintf("record %04d ", i)+strings.Repeat("x", recordSize))
 	}
 	return records

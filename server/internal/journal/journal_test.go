@@ -35,7 +35,7 @@ func snapshotFiles(dir string) []string {
 }
 
 func TestSnapshotsBoundTheLog(t *testing.T) {
-	records := numbered(0, 300)
+	records := numbered(300)
 	dir := written(t, records)
 	n := alone(t, dir)
 	n.mustHold(t, records)
@@ -62,7 +62,7 @@ func TestTheLargestRecordFits(t *testing.T) {
 }
 
 func TestADamagedSnapshotLosesNothing(t *testing.T) {
-	records := numbered(0, 60)
+	records := numbered(60)
 	dir := written(t, records)
 	rewrite(snapshotFiles(dir)[1], func(data []byte) []byte { return bytes.Replace(data, []byte("0007"), []byte("0008"), 1) })
 	alone(t, dir).mustHold(t, records)
@@ -89,7 +89,7 @@ func TestDamageIsRefusedAndSalvaged(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			records := numbered(0, test.written)
+			records := numbered(test.written)
 			dir := written(t, records)
 			test.damage(dir)
 			for range 2 { // the first refusal must not mend the evidence away
@@ -115,7 +115,7 @@ func TestDamageIsRefusedAndSalvaged(t *testing.T) {
 
 func TestBackup(t *testing.T) {
 	for _, count := range []int{0, 3, 47} {
-		records := numbered(0, count+2)
+		records := numbered(count+2)
 		live := alone(t, t.TempDir())
 		live.addAll(t, records[:count])
 		var backup bytes.Buffer
@@ -149,7 +149,7 @@ func TestAForeignRecordFencesTheLeader(t *testing.T) {
 
 func TestThreeServers(t *testing.T) {
 	t.Parallel()
-	authority, records := must(pki.NewAuthority(time.Now())), numbered(0, 150)
+	authority, records := must(pki.NewAuthority(time.Now())), numbered(150)
 	var networks []*broker.Network
 	var servers []string
 	for range 3 {
