@@ -135,8 +135,6 @@ func (s *State) checkJob(j *job.Job) error {
 		return api.Errorf(api.BadValue, "an interactive job cannot be rerunnable")
 	case isArray && spec.Terminal != nil:
 		return api.Errorf(api.BadValue, "interactive job can not be array job; leave out -I or -J")
-	case isArray && spec.NoRerun:
-		return api.Errorf(api.BadValue, "cannot submit non-rerunable Array Job; leave out -r n")
 	case !isArray && spec.MaxRunning != 0:
 		return api.Errorf(api.BadValue, "max_run_subjobs is for arrays; add -J, or leave it out")
 	case j.Array != nil && s.Job(j.ID) == nil && int64(j.Array.All.Len()) > s.config.Server.MaxArraySize:
