@@ -33,7 +33,11 @@ over those, option by option and resource by resource.`,
 			cmdline.Value("C", "the `prefix` of directives (default $PBS_DPREFIX, else #PBS); empty reads none"),
 			cmdline.Switch("z", "do not print the job's id"),
 			cmdline.Switch("f", "stay in the foreground, as qsub always does"),
+			// These are refused, each with its alternative.
 			&cli.BoolFlag{Name: "X", Hidden: true},
+			&cli.StringFlag{Name: "d", Hidden: true},
+			&cli.StringFlag{Name: "w", Hidden: true},
+			&cli.StringFlag{Name: "F", Hidden: true},
 		),
 		Action: run,
 	}

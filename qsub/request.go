@@ -50,6 +50,9 @@ func read(c *cli.Context) (*request, error) {
 	if err := r.applyCommandLine(line.Options); err != nil {
 		return nil, cmdline.Usagef("%v", err)
 	}
+	if strings.Contains(r.value("array_indices_submitted"), "%") && r.value("max_run_subjobs") != "" {
+		return nil, errors.New("multiple max_run_subjobs values found; give either -J with %N or -W max_run_subjobs")
+	}
 	if r.interactive {
 		r.Script = nil // as in PBS, only its directives count
 	}
@@ -159,6 +162,10 @@ func (r *request) settingsOf(option cmdline.Option) ([]attr.Setting, error) {
 	switch option.Name {
 	case "X":
 		return nil, errors.New(`-X (X11 forwarding) is not supported; start the job with -I, then use "ssh -X" to its host`)
+	case "d", "w":
+		return nil, fmt.Errorf(`-%s is Torque's; use cd in the script, as in: cd "$PBS_O_WORKDIR"`, option.Name)
+	case "F":
+		return nil, errors.New("-F is Torque's; pass values with -v NAME=VALUE, or use -- COMMAND ARGUMENTS")
 	case "I":
 		r.interactive = true
 	case "z":
@@ -188,11 +195,15 @@ func (r *request) warn(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
-func (r *request) blocks() bool {
-	at := jobopts.Index(r.Settings, attr.Setting{Name: "block"})
-	if at < 0 {
-		return false
+// value returns what an attribute is set to, or "".
+func (r *request) value(name string) string {
+	if at := jobopts.Index(r.Settings, attr.Setting{Name: name}); at >= 0 {
+		return r.Settings[at].Value
 	}
-	block, _ := selectspec.ParseBool(r.Settings[at].Value) // the server has accepted it
+	return ""
+}
+
+func (r *request) blocks() bool {
+	block, _ := selectspec.ParseBool(r.value("block")) // the server has accepted it
 	return block
 }

@@ -126,14 +126,25 @@ func Warn(command, text string) {
 // Refusals prints the errors of a request that named several things. The last one sets the exit status.
 func Refusals(command string, refusals []*api.Error) (exit error) {
 	for _, refusal := range refusals {
-		text := refusal.Text
-		if !strings.Contains(text, refusal.Subject) {
-			text += " " + refusal.Subject
-		}
-		Warn(command, text)
+		Warn(command, withSubject(refusal))
 		exit = Exit(max(int(refusal.Code)&0xff, 1))
 	}
 	return exit
+}
+
+// withSubject names the job where PBS does: after its own words, which come before the cause and the fix.
+func withSubject(refusal *api.Error) string {
+	text := refusal.Text
+	if refusal.Subject == "" || slices.Contains(strings.Fields(text), refusal.Subject) || refusal.Code == api.BadJobID {
+		return text
+	}
+	end := len(text)
+	for _, mark := range []string{": ", "; "} {
+		if at := strings.Index(text, mark); at >= 0 {
+			end = min(end, at)
+		}
+	}
+	return text[:end] + " " + refusal.Subject + text[end:]
 }
 
 // OutageExits gives a command its own exit status for when no server answers.

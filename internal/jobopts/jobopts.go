@@ -15,6 +15,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/cmdline"
 	"github.com/kerf-hpc/kerf/internal/job"
+	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
 // ResourceList is the attribute that -l sets.
@@ -61,8 +62,13 @@ func Settings(option cmdline.Option) (settings []attr.Setting, err error) {
 	return settings, nil
 }
 
-// Resources reads the value of -l.
+// Resources reads the value of -l. A name alone, as in "-l wd", switches on one of a site's boolean resources.
 func Resources(text string) ([]attr.Setting, error) {
+	if text != "" && !strings.ContainsAny(text, "=,: ") {
+		if _, notBuiltin := selectspec.Builtin().Find(text); notBuiltin != nil {
+			text += "=True"
+		}
+	}
 	settings, err := assignments(text)
 	for i, setting := range settings {
 		settings[i].Name, settings[i].Key = ResourceList, setting.Name
