@@ -29,7 +29,7 @@ const (
 // enter finds out what part this server has in its cluster. A new one that joins is a standby until there
 // are three, and enter then returns their seats.
 func (s *server) enter(ctx context.Context) (seats broker.Cluster, err error) {
-	release, err := holdPorts(s.Listen)
+	release, err := s.holdPorts()
 	if err != nil {
 		return seats, err
 	}
@@ -70,14 +70,19 @@ func (s *server) enter(ctx context.Context) (seats broker.Cluster, err error) {
 
 // holdPorts takes both of a server's ports, so that a clash shows now and not when the third server joins.
 // The leader finds out that a standby is there by connecting to one.
-func holdPorts(listen string) (release func(), err error) {
+func (o Options) holdPorts() (release func(), err error) {
+	for _, address := range []string{o.Listen, o.Host} {
+		if _, _, err := broker.SplitAddress(address); err != nil {
+			return nil, err
+		}
+	}
 	var listeners []net.Listener
 	release = func() {
 		for _, listener := range listeners {
 			listener.Close()
 		}
 	}
-	for _, address := range []string{listen, broker.PeerAddress(listen)} {
+	for _, address := range []string{o.Listen, broker.PeerAddress(o.Listen)} {
 		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			release()
@@ -137,10 +142,10 @@ func (s *server) awaitSeats(ctx context.Context, link *uplink.Link) (broker.Clus
 		case told:
 		case slices.Contains(roster.Servers, ""):
 			told = true
-			s.OnReady("this server is a standby, and keeps no copy of the journal until a third has joined")
+			s.ready("this server is a standby, and keeps no copy of the journal until a third has joined")
 		case late && err != nil:
 			told = true
-			s.OnReady("no server answers; this standby goes on trying")
+			s.ready("no server answers; this standby goes on trying")
 		case late:
 			return broker.Cluster{}, errors.New(`the leader does not reach both other servers on the port above --listen: ` +
 				`see "kerf status" there, start the one that is down or open the port, and start this one again`)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -53,7 +54,7 @@ func (m machine) Lead(ctx context.Context, epoch uint64, log journal.Log) error 
 }
 
 func (s *server) pulse(ctx context.Context, host string, query clusterapi.PulseQuery) (clusterapi.Pulse, error) {
-	pulse := clusterapi.Pulse{Leader: s.Host, Build: version.Number}
+	pulse := clusterapi.Pulse{Leader: s.Host, Build: version.Number, Clock: time.Now().UnixMilli()}
 	if query.AwaitHost {
 		if err := s.WaitHosts(ctx, []string{host}); err != nil {
 			return pulse, api.Errorf(api.Unavailable, "the server has had no report from %s", host)

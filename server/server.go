@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,6 +21,7 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
 	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/web"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -40,8 +42,9 @@ type Options struct {
 	Token string
 	// Manager is a user whom a new cluster takes as a manager on this server's host, beside root.
 	Manager string
-	// OnEntered is called once the ports, the address and the token have proved good.
-	OnEntered func() error
+
+	// HTTP, if set, is the address of the dashboard and the metrics.
+	HTTP string
 
 	// Owner and Hosts are for a cluster in one process: who started it, and the hosts that its MOMs will report.
 	Owner string
@@ -49,8 +52,12 @@ type Options struct {
 	// Private serves no user but the one who runs the server.
 	Private bool
 
-	// OnReady is called, unless there is Beside, when the server has come as far as it can by itself. The notice, if any, says what it waits for.
-	OnReady func(notice string)
+	// Notice tells something to whoever starts the server.
+	Notice func(format string, args ...any)
+	// OnEntered is called once the ports, the address and the token have proved good.
+	OnEntered func() error
+	// OnReady is called, unless there is Beside, when the server has come as far as it can by itself.
+	OnReady func()
 	// Beside, if set, runs while the server does, for MOMs that share its process. The server
 	// stops when it returns, and only then, so it can still use the server after ctx has ended.
 	Beside func(ctx context.Context, local Local) error
@@ -68,14 +75,21 @@ type Local interface {
 	Shutdown(ctx context.Context) error
 }
 
-// Check returns the error that Run would meet in the settings of a new cluster.
+// Check returns the error that Run would meet in the settings or the ports of a new server.
 func Check(options Options) error {
-	if options.Listen != "" {
-		for _, address := range []string{options.Listen, options.Host} {
-			if _, _, err := broker.SplitAddress(address); err != nil {
-				return err
-			}
+	if options.HTTP != "" {
+		dashboard, _, err := web.Listen(options.HTTP)
+		if err != nil {
+			return err
 		}
+		defer dashboard.Close()
+	}
+	if options.Listen != "" {
+		release, err := options.holdPorts()
+		if err != nil {
+			return err
+		}
+		release()
 	}
 	return core.Check(options.Name, options.directives(), options.Hosts)
 }
@@ -92,11 +106,12 @@ func (o Options) directives() string {
 type server struct {
 	Options
 	*core.Core
-	identity *uplink.Identity // nil without a network
-	broker   *broker.Broker
-	journal  *journal.Journal
-	conn     *nats.Conn
-	roll     roll
+	identity  *uplink.Identity // nil without a network
+	broker    *broker.Broker
+	journal   *journal.Journal
+	conn      *nats.Conn
+	roll      roll
+	dashboard net.Listener // nil without HTTP
 }
 
 // Run serves until ctx ends. Jobs go on when it returns.
@@ -106,17 +121,47 @@ func Run(ctx context.Context, options Options) error {
 	}
 	s := &server{Options: options}
 	s.roll.changed = make(chan struct{}, 1)
-	var network *broker.Network
-	var seats broker.Cluster
-	if s.Listen != "" {
-		var err error
-		if seats, err = s.enter(ctx); err != nil || ctx.Err() != nil {
+	if s.HTTP != "" {
+		if err := s.openDashboard(); err != nil {
 			return err
 		}
-		network = &broker.Network{Listen: s.Listen, Advertise: s.Host, Own: s.identity}
+		defer s.dashboard.Close()
 	}
+	if s.Listen == "" {
+		if err := s.OnEntered(); err != nil {
+			return err
+		}
+		return s.run(ctx, nil, broker.Cluster{})
+	}
+	seats, err := s.enter(ctx)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	return s.run(ctx, &broker.Network{Listen: s.Listen, Advertise: s.Host, Own: s.identity}, seats)
+}
+
+func (s *server) openDashboard() (err error) {
+	var warning string
+	if s.dashboard, warning, err = web.Listen(s.HTTP); err != nil {
+		return err
+	}
+	if warning != "" {
+		s.Notice("%s", warning)
+	}
+	s.Notice("dashboard: http://%s/", s.dashboard.Addr())
+	return nil
+}
+
+// ready says that the server serves, and what it still waits for, if anything.
+func (s *server) ready(notice string) {
+	if notice != "" {
+		s.Notice("%s", notice)
+	}
+	s.OnReady()
+}
+
+func (s *server) run(ctx context.Context, network *broker.Network, seats broker.Cluster) (err error) {
 	s.broker = broker.New(network, s.Log)
-	var err error
 	s.journal, err = journal.Open(journal.Options{
 		Dir: daemon.StateDir(s.Dir), Broker: s.broker, Log: s.Log, Join: seats, OnFull: s.refuseAll, OnCurrent: s.publish,
 	})
@@ -169,6 +214,9 @@ func (s *server) serve(asked context.Context) error {
 	parts, ctx := errgroup.WithContext(running)
 	parts.Go(func() error { return s.journal.Run(ctx, machine{s.Core, s}) })
 	parts.Go(func() error { return commands.Serve(ctx) })
+	if s.dashboard != nil {
+		parts.Go(func() error { return web.Serve(ctx, s.dashboard, s.Core, s.Log) })
+	}
 	if s.identity != nil {
 		parts.Go(func() error { return s.keepMembership(ctx) })
 	}
@@ -181,7 +229,7 @@ func (s *server) serve(asked context.Context) error {
 			return s.Beside(either, s)
 		}
 		if notice := s.awaitService(either); either.Err() == nil {
-			s.OnReady(notice)
+			s.ready(notice)
 		}
 		<-either.Done()
 		return nil

@@ -60,7 +60,7 @@ func finish(p *daemon.Process, settings daemon.Settings) error {
 		if err != nil {
 			return err
 		}
-		machine.ending = true
+		machine.ending, machine.options.HTTP = true, ""
 		machine.options.Level = new(slog.LevelVar) // the cluster's log_level is not for this terminal
 		return p.Serve(machine.run)
 	}

@@ -25,6 +25,17 @@ func detachFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "detach", DisableDefaultText: true, Usage: "go into the background once it serves, and log to kerf.log in the folder"}
 }
 
+func httpFlag() cli.Flag {
+	return &cli.StringFlag{Name: "http", Usage: "serve the dashboard and metrics at a `[HOST:]PORT`; \"\" turns them off again"}
+}
+
+// chooseHTTP notes --http in the settings.
+func chooseHTTP(c *cli.Context, settings *daemon.Settings) {
+	if c.IsSet("http") {
+		settings.HTTP = c.String("http")
+	}
+}
+
 // newDir returns the folder for a daemon that is to start.
 func newDir(c *cli.Context) string { return cmp.Or(c.String("dir"), client.DefaultDir()) }
 

@@ -20,7 +20,7 @@ func init() {
 		Name: "server", Usage: "run a server of a cluster of several machines",
 		Description: "The first server founds the cluster. Two more that --join make it highly available.\nA later start needs only --dir.",
 		Flags: []cli.Flag{
-			dirFlag(), detachFlag(), joinFlag(),
+			dirFlag(), detachFlag(), joinFlag(), httpFlag(),
 			&cli.StringFlag{Name: "listen", Usage: "the `HOST:PORT` for other hosts; servers also use the port above"},
 			&cli.StringFlag{Name: "advertise", Usage: "the `HOST:PORT` at which others reach this server, if it is not that of --listen"},
 			&cli.StringFlag{Name: "layout", TakesFile: true, Usage: "give a new cluster the name and qmgr text of a `layout`"},
@@ -41,9 +41,14 @@ func runServer(c *cli.Context, p *daemon.Process) error {
 	if err != nil {
 		return err
 	}
+	fresh := settings.Listen == ""
+	chooseHTTP(c, &settings)
 	settings.Listen = cmp.Or(c.String("listen"), settings.Listen)
 	settings.Advertise = cmp.Or(c.String("advertise"), settings.Advertise)
-	options := server.Options{Dir: p.Dir, Level: p.Level, Name: shortHostname(), Listen: settings.Listen}
+	options := server.Options{
+		Dir: p.Dir, Level: p.Level, Name: shortHostname(), Listen: settings.Listen, HTTP: settings.HTTP,
+		Notice: p.Notice, OnReady: p.Ready, OnEntered: func() error { return settings.Save(p.Dir) },
+	}
 	if options.Host, err = publicAddress(settings); err != nil {
 		return err
 	}
@@ -64,17 +69,13 @@ func runServer(c *cli.Context, p *daemon.Process) error {
 		}
 		options.Manager = owner.Name
 	}
-	if err := server.Check(options); err != nil {
-		return err
-	}
-	options.OnReady = func(notice string) {
-		if notice != "" {
-			p.Notice("%s", notice)
+	if fresh {
+		if err := server.Check(options); err != nil {
+			return err
 		}
-		p.Ready()
 	}
 	return p.Serve(func(ctx context.Context) error {
-		options.Log, options.OnEntered = p.Log, func() error { return settings.Save(p.Dir) }
+		options.Log = p.Log
 		return server.Run(ctx, options)
 	})
 }

@@ -90,6 +90,9 @@ func fetchStatus(c *cli.Context) (clusterStatus, error) {
 			s.Servers = append(s.Servers, serverStatus{address, state.State, state.Applied})
 		}
 	}
+	if !s.hasMajority() {
+		s.Leader = "" // one that is cut off takes a while to notice
+	}
 	s.Hosts.Total, s.Hosts.Down, s.Hosts.Offline = counts.Hosts, counts.HostsDown, counts.HostsOffline
 	s.GPUs.Total, s.GPUs.Busy = counts.GPUs, counts.GPUsBusy
 	s.Jobs.Total, s.Jobs.Running, s.Jobs.Queued, s.Jobs.Held = counts.Unfinished, counts.Running, counts.Queued, counts.Held

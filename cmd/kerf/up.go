@@ -31,7 +31,7 @@ func init() {
 	commands = append(commands, &cli.Command{
 		Name: "up", Usage: "start a whole cluster on this machine, or resume one",
 		Description: "Ctrl-C ends it as \"kerf down\" does. SIGTERM stops it and leaves its jobs running.",
-		Flags: []cli.Flag{dirFlag(), detachFlag(), &cli.StringFlag{
+		Flags: []cli.Flag{dirFlag(), detachFlag(), httpFlag(), &cli.StringFlag{
 			Name: "layout", TakesFile: true, Usage: "emulate the hosts of a `file`, or of " + strings.Join(layout.Names(), ", "),
 		}},
 		Before: noOperands,
@@ -48,6 +48,7 @@ func up(c *cli.Context, p *daemon.Process) error {
 	}
 	before := settings
 	settings.Host, settings.Down = cmp.Or(settings.Host, shortHostname()), false
+	chooseHTTP(c, &settings)
 	chosen, err := chooseLayout(c, &settings)
 	if err != nil {
 		return err
@@ -89,6 +90,7 @@ func newOneMachine(p *daemon.Process, settings daemon.Settings, chosen *layout.L
 	}
 	m := &oneMachine{Process: p, settings: settings, hosts: hostsOf(settings, chosen), options: server.Options{
 		Dir: p.Dir, Level: p.Level, Name: settings.Host, Host: settings.Host, Owner: owner.Name, Private: owner.UID != 0,
+		HTTP: settings.HTTP, Notice: p.Notice, OnEntered: func() error { return settings.Save(p.Dir) },
 	}}
 	if chosen != nil {
 		m.options.Name, m.options.Qmgr, m.options.Hosts = cmp.Or(chosen.Name, settings.Host), chosen.Qmgr, chosen.Hosts
@@ -118,9 +120,6 @@ func (m *oneMachine) dropHostsOf(before daemon.Settings) error {
 }
 
 func (m *oneMachine) run(ctx context.Context) error {
-	if err := m.settings.Save(m.Dir); err != nil {
-		return err
-	}
 	m.options.Log, m.options.Beside = m.Log, m.runHosts
 	return server.Run(ctx, m.options)
 }

@@ -116,6 +116,7 @@ type Pulse struct {
 	Leader string `cbor:"1,keyasint,omitempty"`
 	Counts Counts `cbor:"2,keyasint,omitempty"`
 	Build  string `cbor:"3,keyasint,omitempty"`
+	Clock  int64  `cbor:"4,keyasint,omitempty"` // the leader's, in milliseconds since 1970
 }
 
 // Counts sums up hosts and jobs.

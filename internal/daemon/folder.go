@@ -29,6 +29,7 @@ type Settings struct {
 	Host      string `json:"host,omitempty"`
 	Listen    string `json:"listen,omitempty"`
 	Advertise string `json:"advertise,omitempty"`
+	HTTP      string `json:"http,omitempty"`
 	Layout    string `json:"layout,omitempty"` // its text
 	// Down says that "kerf down" has left no job running.
 	Down bool `json:"down,omitempty"`

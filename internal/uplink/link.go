@@ -89,9 +89,9 @@ func (l *Link) complain(err error) {
 
 // Keep renews the certificate and follows the list of servers, until ctx ends. Its only error is that the host is no member.
 func (l *Link) Keep(ctx context.Context) error {
-	for doubted := false; ; {
+	for doubted, admitted := false, false; ; {
 		var err error
-		if doubted || l.id.Due(time.Now()) {
+		if admitted = admitted || l.Conn.IsConnected(); doubted || l.id.Due(time.Now()) {
 			// A server that is still loading refuses members too. Only the leader's word counts.
 			err = l.id.enroll(ctx, l.token)
 			if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.Unauthorized {
@@ -106,7 +106,7 @@ func (l *Link) Keep(ctx context.Context) error {
 			l.log.Debug("cannot check this host's membership", "error", err)
 			wait = retryAfter
 		}
-		if doubted { // ask the leader at most once in a while
+		if doubted || !admitted { // ask the leader at most once in a while
 			wait, refused = retryAfter, nil
 		}
 		select {
@@ -114,11 +114,11 @@ func (l *Link) Keep(ctx context.Context) error {
 			return nil
 		case <-refused:
 			doubted = true
-			continue
 		case <-l.news:
+			doubted = false
 		case <-time.After(wait):
+			doubted = !admitted // NATS reports no refusal before the first connection
 		}
-		doubted = false
 	}
 }
 

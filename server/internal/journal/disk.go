@@ -69,5 +69,15 @@ func (d *disk) complain(free int64) error {
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
+var errStore = errors.New("the store takes no writes")
+
+// checkStore gives up the ballast if space is short, and fails if that is not enough.
+func (j *Journal) checkStore() error {
+	if j.disk.room(0) != nil && j.disk.full() != nil || !j.Broker.Storing() {
+		return errStore
+	}
+	return nil
+}
+
 // Stalled returns an error while the disk is too full for the journal to go on.
 func (j *Journal) Stalled() error { return j.disk.full() }

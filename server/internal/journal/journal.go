@@ -18,8 +18,12 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/broker"
 )
 
-// followEvery is how often a follower looks for new records, and for having been elected.
-const followEvery = 50 * time.Millisecond
+const (
+	// followEvery is how often a follower looks for new records, and for having been elected.
+	followEvery = 50 * time.Millisecond
+	// inspectEvery is how often a leader looks at its disk.
+	inspectEvery = 500 * time.Millisecond
+)
 
 // Options configure a Journal.
 type Options struct {
@@ -162,7 +166,7 @@ func (j *Journal) Run(ctx context.Context, machine Machine) error {
 		if _, hopeless := errors.AsType[refusal](err); hopeless && !isFull(err) {
 			return err
 		}
-		j.Log.Warn("the journal failed; reloading it", "error", err)
+		j.Log.Warn("reloading the journal", "cause", err)
 		if err := j.revive(ctx); err != nil {
 			return err
 		}
@@ -177,6 +181,9 @@ func (j *Journal) term(ctx context.Context) error {
 	defer j.loaded.Store(false)
 	var complaint string
 	for ; ctx.Err() == nil; pause(ctx, followEvery) {
+		if err := j.checkStore(); err != nil {
+			return err
+		}
 		elected, err := j.follow(ctx)
 		_, hopeless := errors.AsType[refusal](err)
 		switch {
@@ -208,7 +215,7 @@ func (j *Journal) revive(ctx context.Context) error {
 			j.Broker.Stop() // so that hosts and the lead move to the other servers
 		}
 		for j.disk.full() != nil && ctx.Err() == nil {
-			pause(ctx, 10*followEvery)
+			pause(ctx, inspectEvery)
 		}
 	}
 	if pause(ctx, 2*followEvery); ctx.Err() != nil || j.Replicated() && j.Broker.Storing() && !cramped {

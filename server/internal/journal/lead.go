@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-var errDeposed = errors.New("another server leads now")
+var errDeposed = errors.New("this server has lost the lead")
 
 // lead lets the machine serve until the lead is lost.
 func (j *Journal) lead(parent context.Context) error {
@@ -15,13 +15,14 @@ func (j *Journal) lead(parent context.Context) error {
 	// Appends outlive ctx, so that a stopping machine can finish what it has begun.
 	writes, depose := context.WithCancel(context.WithoutCancel(parent))
 	defer depose()
-	watched := make(chan struct{})
+	watched := make(chan error)
 	go func() {
-		defer close(watched)
-		if j.watch(ctx) {
+		cause := j.watch(ctx)
+		if cause != nil {
 			depose()
 		}
 		stop()
+		watched <- cause
 	}()
 	j.Log.Info("leading", "epoch", j.epoch.Load(), "sequence", j.applied.Load())
 	j.leading.Store(true)
@@ -29,34 +30,39 @@ func (j *Journal) lead(parent context.Context) error {
 	j.leading.Store(false)
 	asked := ctx.Err() != nil
 	stop()
-	<-watched
+	if cause := <-watched; cause != nil {
+		return cause
+	}
 	if asked && (err == nil || errors.Is(err, context.Canceled)) {
 		return nil
 	}
 	return err
 }
 
-// watch returns when the machine must stop leading, and says whether it was deposed.
-func (j *Journal) watch(ctx context.Context) (deposed bool) {
+// watch returns when the machine must stop leading, with an error if it can append no more.
+func (j *Journal) watch(ctx context.Context) error {
 	var elections <-chan time.Time
 	if j.Replicated() {
 		elections = time.Tick(followEvery)
 	}
-	for {
+	for inspections := time.Tick(inspectEvery); ; {
 		select {
 		case <-ctx.Done():
-			return false
+			return nil
+		case <-inspections: // JetStream does not answer an append that it cannot store
+			if err := j.checkStore(); err != nil {
+				return err
+			}
 		case <-elections:
 			if !j.Broker.Leads(streamName) {
-				j.Log.Warn("stepping down", "cause", errDeposed)
-				return true
+				return errDeposed
 			}
 		case <-j.wished:
 			if _, pending := j.pendingCluster(); !pending {
 				continue
 			}
 			if !j.Replicated() || j.regroup(ctx) != nil {
-				return false
+				return nil
 			}
 		}
 	}
