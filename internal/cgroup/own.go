@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -16,7 +17,7 @@ import (
 const (
 	mountPoint = "/sys/fs/cgroup"
 	// A v2 group that hands controllers down cannot hold processes, so the daemon and
-	// the shepherds sit in a leaf of this name. It is also the unit's DelegateSubgroup.
+	// the shepherds sit in a leaf of this name.
 	leaf = "daemon"
 )
 
@@ -26,26 +27,29 @@ var (
 	reshaping sync.Mutex
 )
 
-// Own returns the caller's group, beneath which it makes others.
-func Own() Group {
+// Own returns the group beneath which the caller makes others.
+func Own() Group { return Of(os.Getpid()) }
+
+// Of returns the group beneath which a process makes others: its own, or under systemd that of the jobs' unit.
+func Of(pid int) Group {
 	var mounted unix.Statfs_t
 	if unix.Statfs(mountPoint, &mounted) != nil {
 		return Group{}
 	}
 	own := Group{V2: mounted.Type == unix.CGROUP2_SUPER_MAGIC, Dirs: map[Controller]string{}}
 	mounts := read("/proc/self", "mountinfo")
-	for line := range strings.SplitSeq(read("/proc/self", "cgroup"), "\n") {
+	for line := range strings.SplitSeq(read("/proc/"+strconv.Itoa(pid), "cgroup"), "\n") {
 		fields := strings.SplitN(line, ":", 3)
 		if len(fields) < 3 {
 			continue
 		}
 		if own.V2 && fields[1] == "" {
-			own.findUnified(strings.TrimSuffix(locate(mounts, mountPoint, fields[2]), "/"+leaf))
+			own.findUnified(homeOfJobs(strings.TrimSuffix(locate(mounts, mountPoint, fields[2]), "/"+leaf)))
 		}
 		for name := range strings.SplitSeq(fields[1], ",") {
 			mount, err := filepath.EvalSymlinks(filepath.Join(mountPoint, name))
 			if err == nil && !own.V2 && slices.Contains(all, Controller(name)) {
-				own.Dirs[Controller(name)] = locate(mounts, mount, fields[2])
+				own.Dirs[Controller(name)] = homeOfJobs(locate(mounts, mount, fields[2]))
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kerf-hpc/kerf/internal/cgroup"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -56,6 +57,9 @@ func Serve(args []string) error {
 	}
 	if err := s.readPlan(); err != nil {
 		return fmt.Errorf("no plan on standard input; only a MOM starts this program: %w", err)
+	}
+	if err := cgroup.JoinJobsUnit(); err != nil {
+		return err
 	}
 	result, err := os.OpenFile(s.plan.Result, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
