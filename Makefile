@@ -14,6 +14,6 @@ all:
 	@for name in $(PBS_COMMANDS); do ln -sf kerf-client $(BIN)/$$name; done
 
 test:
-	go test ./...
+	go run ./internal/testreport ./...
 
 -include make/*.mk

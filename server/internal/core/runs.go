@@ -85,8 +85,9 @@ func (l *leader) want(r *run) momapi.Want {
 	current := l.state.Job(r.id.Job).Run
 	want := momapi.Want{ID: r.id, Revision: current.Revision, Walltime: current.Walltime, Paused: current.Paused, Stop: current.Stop}
 	if want.Stop == nil && r.over > 0 {
-		want.Revision, want.Paused, want.Stop = want.Revision+1, false, &job.Stop{Cause: job.Deleted, Grace: l.killDelay(r)}
+		want.Revision, want.Stop = want.Revision+1, &job.Stop{Cause: job.Deleted, Grace: l.killDelay(r)}
 	}
+	want.Paused = want.Paused && want.Stop == nil // a frozen job could not act on SIGTERM
 	return want
 }
 

@@ -63,7 +63,8 @@ func (s *State) EndRun(now int64, outcome Outcome) {
 func (s *State) applyEnded(now int64, end runEnd) {
 	outcome := end.Outcome
 	j := s.revise(now, outcome.ID)
-	j.Run.Used, j.Run.Session, j.Run.Dir, j.Run.Stop = outcome.Used, outcome.Session, outcome.Dir, nil
+	j.Run.Used, j.Run.Session, j.Run.Dir = outcome.Used, outcome.Session, outcome.Dir
+	j.Run.Stop, j.Run.Paused = nil, false
 	s.sched.Release(now, j.ID, end.Fate == finished)
 	s.charge(j)
 	switch {

@@ -29,15 +29,15 @@ type load struct {
 func (s *State) loads(h *Host) []load {
 	loads := make([]load, len(h.Hardware.Vnodes))
 	for _, j := range s.RunsOn(h.Hardware.Name) {
-		if j.Run.Paused {
-			continue
-		}
 		id := j.ID.On(s.name)
 		for _, chunk := range j.Run.Placement {
 			if chunk.Host != h.Hardware.Name {
 				continue
 			}
 			for _, slice := range chunk.Slices {
+				if j.Run.Paused {
+					slice.CPUs = 0 // it keeps its memory and GPUs
+				}
 				loads[slice.Vnode].add(id, slice, j.Spec.Place.Sharing >= selectspec.Excl)
 			}
 			for _, resource := range j.Spec.Select[chunk.Term].Resources {

@@ -35,7 +35,7 @@ func (s *State) applyStopped(now int64, order stop) {
 		}
 		order.Stop.Grace = grace
 	}
-	j.State, j.Run.Stop, j.Run.Paused, j.Comment = job.Exiting, &order.Stop, false, order.Stop.Comment
+	j.State, j.Run.Stop, j.Comment = job.Exiting, &order.Stop, order.Stop.Comment
 	s.putRun(j)
 	if j.ID.IsSubjob() {
 		s.elementMoved(now, was, j)

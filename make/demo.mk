@@ -1,0 +1,3 @@
+.PHONY: demo
+demo: all
+	@make/demo.sh $(abspath $(BIN))

@@ -1,0 +1,170 @@
+package state
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+func TestDependentsFollowTheirParent(t *testing.T) {
+	for fate, want := range map[string]string{ // after, afterok, afternotok, afterany, and a job after the afterok one
+		"starts":          "RHHHH",
+		"succeeds":        "RRFRH",
+		"fails":           "RFRRF",
+		"deleted running": "RFRRF",
+		"deleted held":    "FFRRF",
+	} {
+		t.Run(fate, func(t *testing.T) {
+			c := newCluster(t, "")
+			parent := c.submit("Hold_Types=u")
+			var children []string
+			for _, kind := range []string{"after", "afterok", "afternotok", "afterany"} {
+				children = append(children, c.submit("depend="+kind+":"+parent))
+			}
+			children = append(children, c.submit("depend=afterok:"+children[1]))
+			if fate != "deleted held" {
+				c.must(c.order(alice, api.Release, parent))
+			}
+			switch fate {
+			case "succeeds":
+				c.exit(parent, 0)
+			case "fails":
+				c.exit(parent, 1)
+			case "deleted running":
+				c.must(c.order(alice, api.Delete, parent))
+				c.exit(parent, 0)
+			case "deleted held":
+				c.must(c.order(alice, api.Delete, parent))
+			}
+			c.are(want, children...)
+		})
+	}
+}
+
+func TestADependencyOnAFinishedJobIsDecidedAtOnce(t *testing.T) {
+	c := newCluster(t, "")
+	parent := c.submit("")
+	c.exit(parent, 3)
+	c.refuses("depend=afterok:"+parent, "ended with status 3")
+	c.are("R", c.submit("depend=afternotok:"+parent))
+}
+
+func TestBeforeAndRunone(t *testing.T) {
+	c := newCluster(t, "set server scheduling=False")
+	target := c.submit("depend=on:1")
+	_, err := c.try(bob, "depend=beforeok:"+target)
+	c.refused(err, "belongs to alice")
+	c.refuses("depend=beforeok:"+target+",afterok:"+target, "wait for each other")
+	first := c.submit("depend=beforeok:" + target)
+	c.refuses("depend=beforeok:"+target, "no further job")
+	c.refused(c.alter(alice, first, "depend=afterany:"+target), "wait for each other")
+
+	a := c.submit("")
+	b := c.submit("depend=runone:" + a)
+	tooLarge := c.submit("select=2:ncpus=8 depend=runone:" + b)
+	c.qmgr("set server scheduling=True")
+	c.are("HRREF", target, first, a, b, tooLarge)
+	c.exit(first, 0)
+	c.are("R", target)
+}
+
+func TestALongChainIsDroppedWhole(t *testing.T) {
+	c := newCluster(t, "")
+	first := c.submit("Hold_Types=u")
+	last := first
+	for range 5000 {
+		last = c.submit("depend=afterok:" + last)
+	}
+	c.must(c.order(alice, api.Delete, first))
+	if left := c.Counts("").Total(); left != 0 {
+		t.Errorf("%d jobs are left", left)
+	}
+}
+
+func TestAnArrayIsAsGoodAsItsWorstElement(t *testing.T) {
+	c := newCluster(t, "")
+	array := c.submit("J=1-7:2%2")
+	cleanup := c.submit("depend=afternotok:" + array)
+	c.are("BRRQQ", array, "1[1]", "1[3]", "1[5]", "1[7]")
+	c.exit("1[1]", 1)
+	c.must(c.order(alice, api.Rerun, "1[3]"))
+	c.must(c.order(alice, api.Hold, array))
+	c.exit("1[3]", 271)
+	c.are("HXHRH", array, "1[1]", "1[3]", "1[5]", "1[7]")
+	if got := c.attr(array, "array_state_count"); got != "Queued:2 Running:1 Exiting:0 Expired:1" {
+		t.Error(got)
+	}
+	c.refused(c.order(alice, api.Delete, "1[1]"), "finished array subjob")
+	c.refused(c.order(alice, api.Delete, "1[2]"), "indices are 1-7:2")
+	c.must(c.order(alice, api.Release, array))
+	for _, element := range []string{"1[5]", "1[3]", "1[7]"} {
+		c.exit(element, 0)
+	}
+	c.are("FR", array, cleanup)
+	if got := c.attr(array, "Exit_status"); got != "1" {
+		t.Errorf("the array's status is %s", got)
+	}
+}
+
+func TestAMillionElementsCostOneRecord(t *testing.T) {
+	c := newCluster(t, "")
+	array := c.submit("J=1-1000000 ncpus=8")
+	c.must(c.order(alice, api.Delete, array))
+	c.exit("1[1]", 271)
+	c.exit("1[2]", 271)
+	c.are("F", array)
+	if len(c.over) != 3 || len(c.events) > 30 {
+		t.Errorf("it left %d records and %d events", len(c.over), len(c.events))
+	}
+}
+
+func TestFailedStartsAreBounded(t *testing.T) {
+	c := newCluster(t, "")
+	id := c.submit("")
+	for range mostFailedStarts {
+		c.are("R", id)
+		c.EndRun(c.now, Outcome{ID: c.job(id).ID, Status: job.ExitRetry, Retry: true, Comment: "no such folder"})
+		c.now += retrySeconds
+		c.step()
+	}
+	c.are("H", id)
+	c.refused(fmt.Errorf("%s", c.attr(id, "comment")), "no such folder")
+	c.must(c.order(alice, api.Release, id))
+	c.are("R", id)
+}
+
+func TestARestartedHostLosesItsRuns(t *testing.T) {
+	c := newCluster(t, "")
+	again, once, done := c.submit("host=n1"), c.submit("host=n1 Rerunable=n"), c.submit("host=n1")
+	c.ReportHost(c.now, HostNews{Name: "n1", Incarnation: "second", Up: true})
+	c.exit(again, 0)
+	c.exit(once, 0)
+	c.EndRun(c.now, Outcome{ID: c.job(done).ID}) // it had ended before the restart
+	c.step()
+	c.are("RFF", again, once, done)
+	if got := c.attr(again, "run_count") + " " + c.attr(once, "Exit_status") + " " + c.attr(done, "Exit_status"); got != "2 -14 0" {
+		t.Error(got)
+	}
+}
+
+func TestAReservationTakesItsJobsAlong(t *testing.T) {
+	c := newCluster(t, "")
+	_, err := c.Reserve(c.now, alice, api.Reservation{Start: c.now + 100, End: c.now + 200, Resources: settings("select=2:ncpus=8")})
+	c.must(err)
+	_, err = c.Reserve(c.now, bob, api.Reservation{Start: c.now + 150, End: c.now + 250})
+	c.refused(err, "denied")
+	_, err = c.try(bob, "queue=R1")
+	c.refused(err, "acl_users")
+	inside, behind := c.submit("queue=R1 select=2:ncpus=8"), c.submit("queue=R1")
+	outside, late := c.submit("walltime=150"), c.submit(fmt.Sprint("Execution_Time=", c.now+200))
+	c.now += 100
+	c.step()
+	c.are("RQQW", inside, behind, outside, late)
+	c.now += 100
+	c.step()
+	c.exit(inside, 271)
+	c.are("FFRR", inside, behind, outside, late)
+	c.refuses("queue=R1", "Unknown queue")
+}
