@@ -16,7 +16,14 @@ import (
 func (in *invocation) showObjects(kind api.Object, title string, table func(api.ObjectPage) []byte) error {
 	query := api.ObjectQuery{Object: kind}
 	for _, operand := range in.operands {
-		if name, _, _ := strings.Cut(operand, "@"); name != "" && kind == api.Queue {
+		name, server, _ := strings.Cut(operand, "@")
+		if kind == api.Server {
+			name, server = "", cmp.Or(server, name)
+		}
+		if err := cmdline.CheckServer(in.conn, server); err != nil {
+			return err
+		}
+		if name != "" {
 			query.Names = append(query.Names, name)
 		}
 	}

@@ -29,6 +29,13 @@ func TestVariables(t *testing.T) {
 	}
 }
 
+func TestAnOuterJobsOriginIsReplaced(t *testing.T) {
+	got, err := variables([]string{"PBS_O_WORKDIR=/outer", "PBS_O_LANG=C", "PATH=/bin"}, true, "PBS_O_PATH=/mine", "/inner")
+	if want := []string{"PBS_O_WORKDIR=/inner", "PBS_O_SYSTEM=Linux", "PATH=/bin", "PBS_O_PATH=/mine"}; err != nil || !cmp.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestWordsOfADirective(t *testing.T) {
 	for text, want := range map[string][]string{
 		` -N "a b"	-o x#y # it's mine`:     {"-N", "a b", "-o", "x#y"},

@@ -22,6 +22,8 @@ func variables(environ []string, all bool, list, workDir string) ([]string, erro
 	}
 	if all {
 		exported = maps.Clone(own)
+		// Inside a job, these describe the qsub before this one.
+		maps.DeleteFunc(exported, func(name, _ string) bool { return strings.HasPrefix(name, "PBS_O_") })
 	}
 	if err := readVariables(list, own, exported); err != nil {
 		return nil, fmt.Errorf("cannot send environment with the job: %w", err)
@@ -34,9 +36,10 @@ func variables(environ []string, all bool, list, workDir string) ([]string, erro
 	}
 	result = append(result, "PBS_O_WORKDIR="+workDir, "PBS_O_SYSTEM=Linux")
 	for _, name := range slices.Sorted(maps.Keys(exported)) {
-		if !strings.HasPrefix(name, "PBS_O_") { // those would describe the qsub before this one
-			result = append(result, name+"="+exported[name])
+		if strings.HasPrefix(name, "PBS_O_") {
+			result = slices.DeleteFunc(result, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 		}
+		result = append(result, name+"="+exported[name])
 	}
 	size := 0
 	for _, entry := range result {

@@ -10,6 +10,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/client"
+	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/render"
 )
 
@@ -41,6 +42,18 @@ func Records(conn *client.Conn, query api.ObjectQuery) (all api.ObjectPage, err 
 		all.Server, all.Records, all.Errors = page.Server, append(all.Records, page.Records...), append(all.Errors, page.Errors...)
 	}
 	return all, nil
+}
+
+// CheckServer keeps what is meant for another server away from this one. An empty name means this one.
+func CheckServer(conn *client.Conn, name string) error {
+	if name == "" || name == "default" {
+		return nil
+	}
+	page, err := client.Call(conn, api.ListObjects, api.ObjectQuery{Object: api.Server})
+	if err == nil && !(job.Ref{Server: name}).IsOn(page.Server) {
+		err = api.Errorf(api.InvalidRequest, "Unknown server %s: this one is %s", name, page.Server)
+	}
+	return err
 }
 
 // PrintRecords prints objects with all their attributes.

@@ -62,8 +62,12 @@ func runQmgr(c *cli.Context) (err error) {
 			return err
 		}
 		defer m.conn.Close()
-		if err := m.checkServer(); err != nil {
-			return err
+		for _, name := range c.Args().Slice() {
+			if err := cmdline.CheckServer(m.conn, name); client.IsOutage(err) {
+				return err
+			} else if err != nil {
+				return cmdline.Usagef("%v; give a command with -c, and a file with <", err)
+			}
 		}
 	}
 	switch {
@@ -79,20 +83,6 @@ func runQmgr(c *cli.Context) (err error) {
 		}
 	}
 	return cmp.Or(err, cmdline.Exit(m.status))
-}
-
-// checkServer keeps commands that are meant for another server away from this one.
-func (m *manager) checkServer() error {
-	for _, name := range m.Args().Slice() {
-		page, err := client.Call(m.conn, api.ListObjects, api.ObjectQuery{Object: api.Server})
-		if err != nil {
-			return err
-		}
-		if name != "default" && !(job.Ref{Server: name}).IsOn(page.Server) {
-			return cmdline.Usagef("this server is %s, not %q; give a command with -c, and a file with <", page.Server, name)
-		}
-	}
-	return nil
 }
 
 func readBounded(source io.Reader) ([]byte, error) {

@@ -36,7 +36,11 @@ func (m *manager) fetch(d api.Directive) ([]attr.Record, error) {
 		d.Settings = nil
 	}
 	for i := range all.Records {
-		all.Records[i].Attrs = slices.DeleteFunc(all.Records[i].Attrs, func(value attr.Value) bool { return !wanted(d.Settings, value) })
+		record := &all.Records[i]
+		record.Attrs = slices.DeleteFunc(record.Attrs, func(value attr.Value) bool { return !wanted(d.Settings, value) })
+		if len(all.Records) == 1 && len(record.Attrs) == 0 && len(d.Settings) == 1 {
+			warn(m.Context, []string{d.Settings[0].FullName() + " is unset, or is no attribute"})
+		}
 	}
 	return all.Records, err
 }

@@ -22,7 +22,10 @@ func queueSwitch(name, usage, attribute, value string) func() *cli.App {
 			return cmdline.Usagef("name at least one queue, or @ for all")
 		}
 		refusals, err := eachOf(c.Args().Slice(), func(operand string) error {
-			queue, _, _ := strings.Cut(operand, "@")
+			queue, server, _ := strings.Cut(operand, "@")
+			if err := cmdline.CheckServer(conn, server); err != nil {
+				return err
+			}
 			return setObject(conn, api.Queue, cmp.Or(queue, everyObject), attr.Setting{Name: attribute, Value: value})
 		})
 		return cmp.Or(err, cmdline.Refusals(name, refusals))

@@ -159,14 +159,18 @@ func showReservations(c *cli.Context, conn *client.Conn) error {
 
 func reservationTable(records []attr.Record, now time.Time) []byte {
 	states := map[string]string{"RESV_CONFIRMED": "CO", "RESV_RUNNING": "RN", "RESV_DEGRADED": "DG", "RESV_IN_CONFLICT": "IC", "RESV_BEING_DELETED": "BD"}
-	buf := []byte("Resv ID    Queue    User     State             Start / Duration / End              \n" + strings.Repeat("-", 69) + "\n")
+	width := 10 // an id is never cut
+	for _, record := range records {
+		width = max(width, len(record.Name))
+	}
+	buf := fmt.Appendf(nil, "%-*s Queue    User     State             Start / Duration / End              \n%s\n", width, "Resv ID", strings.Repeat("-", 59+width))
 	for _, record := range records {
 		get := func(name string) string { return render.Safe(record.Attrs.Get(name, "")) }
 		moment := func(name string) string {
 			unix, _ := strconv.ParseInt(get(name), 10, 64)
 			return render.Moment(time.Unix(unix, 0), now)
 		}
-		buf = fmt.Appendf(buf, "%-10s %-8s %-8.8s %-5s %17s / %s / %-17s\n", record.Name, cmp.Or(get("queue"), "--"), get("Reserve_Owner"),
+		buf = fmt.Appendf(buf, "%-*s %-8s %-8.8s %-5s %17s / %s / %-17s\n", width, record.Name, cmp.Or(get("queue"), "--"), get("Reserve_Owner"),
 			cmp.Or(states[get("reserve_state")], get("reserve_state")), moment("reserve_start"), get("reserve_duration"), moment("reserve_end"))
 	}
 	return buf
