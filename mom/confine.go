@@ -189,7 +189,9 @@ func (l *launch) arrangeView() error {
 		return nil // a name that cannot resolve is worse than the machine's own
 	}
 	for _, host := range l.job.Run.Placement.Hosts() {
-		hosts = fmt.Appendf(hosts, "\n127.0.0.1 %s", host)
+		// Each has its own address on loopback. Open MPI takes a name for 127.0.0.1 to be the first host.
+		sum := sha256.Sum256([]byte(host))
+		hosts = fmt.Appendf(hosts, "\n127.%d.%d.%d %s", 1+sum[0]%254, sum[1], sum[2], host)
 	}
 	view.Hostname, view.Hosts = l.m.host.Name, l.m.spool.Hosts(l.ID)
 	return writeReadable(view.Hosts, string(hosts)+"\n")

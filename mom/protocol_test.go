@@ -98,8 +98,9 @@ func TestADamagedRecordMakesANewIncarnation(t *testing.T) {
 
 func TestASuspendedJobStandsStillAndSoDoesItsClock(t *testing.T) {
 	t.Parallel()
-	o := emulated(t).job("while :; do echo tick; sleep .02; done").start().says("tick")
+	o := emulated(t).job("while :; do echo tick; sleep .02; done")
 	began := time.Now()
+	o.start().says("tick")
 	o.pause(true)
 	time.Sleep(500 * time.Millisecond) // freezing is not instant
 	ticks := o.output()

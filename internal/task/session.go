@@ -83,10 +83,13 @@ func (l *line) relayOutput(stdout, stderr io.Writer) (int, error) {
 			default:
 				_, err = stdout.Write(piece.Data)
 			}
-			if err != nil {
-				_, _ = l.call(stream.Call{Signal: int(syscall.SIGPIPE)})
-				return 0, err
+			if err == nil {
+				continue
 			}
+			if _, _ = l.call(stream.Call{Signal: int(syscall.SIGPIPE)}); errors.Is(err, syscall.EPIPE) {
+				return 128 + int(syscall.SIGPIPE), nil // as quietly as any command before "| head"
+			}
+			return 0, err
 		}
 	}
 }

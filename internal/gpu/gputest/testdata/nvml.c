@@ -2,6 +2,7 @@
 //
 //   count                                the cards
 //   init                                 what nvmlInit returns, or -1 to hang
+//   onboard                              1 gives card N the PCI address 00:0N.0, which a guest has
 //   N.busy N.used N.energy N.ecc         percent, MiB, millijoules and uncorrectable errors of card N
 //   N.lost N.hung N.recovery             1, 1, and an nvmlDeviceGpuRecoveryAction_t
 //   N.mig                                its MIG instances
@@ -75,7 +76,7 @@ int nvmlDeviceGetMemoryInfo(device *d, struct { u64 total, free, used; } *memory
 }
 
 int nvmlDeviceGetPciInfo_v3(device *d, struct { char legacy[16]; unsigned domain, bus, device; } *pci) {
-	pci->domain = 0, pci->bus = 0xa0 + d->card, pci->device = 0;
+	pci->domain = 0, pci->bus = get(-1, "onboard") ? 0 : 0xa0 + d->card, pci->device = pci->bus ? 0 : d->card;
 	return OK;
 }
 
