@@ -73,8 +73,8 @@ func (s *Scheduler) possible(c *class, d demand, ideally bool) bool {
 	if ideally {
 		known = &c.survey.ideally
 	}
-	if known.version != s.versions.misses {
-		*known = verdicts{s.versions.misses, -1, never * 4}
+	if known.version != s.versions.service {
+		*known = verdicts{s.versions.service, -1, never * 4}
 	}
 	if d.mem > known.fits && d.mem < known.exceeds {
 		if s.emptyTrial(c, d, ideally).find() != nil {

@@ -29,7 +29,7 @@ const (
 
 // book makes a senior's booking, or moves it forward.
 func (w *walk) book(l *line) {
-	old, state := l.booking, [2]int64{w.versions.misses, w.versions.claims}
+	old, state := l.booking, [2]int64{w.versions.service, w.versions.claims}
 	if old == nil && (l.unbookable == state || !w.mayBook(l)) {
 		return
 	}

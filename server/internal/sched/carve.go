@@ -88,15 +88,19 @@ func (k *knife) cut(chunk *vnode.Chunk, v int, most amount) amount {
 	return got
 }
 
-// spill finds the cores and memory that a chunk is still owed. It takes a free GPU's reserve last.
+// spill finds the cores and memory that a chunk is still owed: first memory beside its cores, then any that is spare,
+// and a free GPU's reserve last.
 func (k *knife) spill(chunk *vnode.Chunk, owed amount) {
 	if owed.gpus = 0; owed != (amount{}) {
 		k.sortDonors(chunk, owed)
-		for _, spareReserve := range []bool{true, false} {
+		for round := range 3 {
 			for _, v := range k.order {
 				most := owed
-				if spareReserve && k.free[v].gpus > 0 {
-					most = most.atMost(k.left(v).minus(k.host.reserve))
+				if round < 2 && k.free[v].gpus > 0 {
+					most = most.atMost(k.left(v).minus(k.host.reserve)).atLeast(amount{})
+				}
+				if cores := min(most.cpus, k.left(v).cpus); round == 0 && cores < owed.cpus {
+					most.mem = min(most.mem, mulDiv(owed.mem, cores, owed.cpus)&^1023)
 				}
 				owed = owed.minus(k.cut(chunk, v, most))
 			}

@@ -235,15 +235,21 @@ func (t *trial) keepWhole(r *room) {
 	if sharing != selectspec.Excl && sharing != selectspec.ExclHost && !t.class.whole() {
 		return
 	}
-	touched, lacking := false, false
+	lacking := false
 	for v := range r.free {
 		if r.free[v] != h.size[v] {
-			r.free[v], touched, lacking = amount{}, touched || !h.out(v), true
+			r.free[v], lacking = amount{}, true
 		}
 	}
-	if touched && sharing == selectspec.ExclHost || lacking && t.fillsHosts(h) {
+	if lacking && (t.fillsHosts(h) || sharing == selectspec.ExclHost && t.occupied(h)) {
 		clear(r.free)
 	}
+}
+
+// occupied reports whether anything holds any of a host, be it a vnode that is out of service.
+func (t *trial) occupied(h *host) bool {
+	t.look(h)
+	return len(t.s.scratch.sights) > 0 || t.class.queue.Reservation != ""
 }
 
 // fillsHosts reports whether the job's whole vnodes add up to some number of hosts like h, which it must then have.
@@ -302,7 +308,7 @@ func (t *trial) ration(r *room) {
 		}))
 	}
 	for _, d := range dimensions {
-		*r.quota.of(d) = quota(d.String(), func(k sight) int64 { return *k.total.of(d) })
+		*r.quota.of(d) = quota(d.String(), func(k sight) int64 { return *k.asked.of(d) })
 	}
 	r.custom = t.s.scratch.custom[:0]
 	for _, name := range t.class.custom {
@@ -418,5 +424,5 @@ func (t *trial) admits(h *host, k *hold) bool {
 			return false
 		}
 	}
-	return r.rival == nil && r.quota.atMost(r.shared).covers(k.total)
+	return r.rival == nil && r.quota.atMost(r.shared).covers(k.asked)
 }

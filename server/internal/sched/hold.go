@@ -19,6 +19,7 @@ const (
 type hold struct {
 	from, to int64
 	total    amount
+	asked    amount // less than total if the job keeps more from others than it uses
 	parts    []part
 	custom   selectspec.Resources
 	by       *holder
@@ -121,6 +122,7 @@ func isCustomAmount(known selectspec.Catalogue, name string) bool {
 }
 
 func (f *footprint) widen(sharing selectspec.Sharing) {
+	f.asked = f.total
 	if sharing != selectspec.Excl && sharing != selectspec.ExclHost {
 		return
 	}
@@ -135,7 +137,7 @@ func (f *footprint) widen(sharing selectspec.Sharing) {
 
 // only returns the footprint cut down to at most so much of each vnode.
 func (f footprint) only(mask amount) footprint {
-	cut := footprint{host: f.host}
+	cut := footprint{f.host, hold{asked: f.asked.atMost(mask)}}
 	for _, p := range f.parts {
 		cut.add(p.vnode, p.atMost(mask))
 	}

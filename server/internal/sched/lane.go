@@ -55,6 +55,7 @@ type lane struct {
 	entries int // also those that are not listed
 	inClass int // its place in class.lanes
 	root    *entry
+	shelved bool // its first job could not run even on an empty cluster, so it gives its line no senior
 	// These repeat what the tree holds, so that a pass can judge the lane without touching it.
 	first     *entry
 	firstRank rank

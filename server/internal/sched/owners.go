@@ -106,15 +106,18 @@ func (t *trial) tenancy(r *room) {
 	if own == nil {
 		return
 	}
-	r.tenant = own
+	has, lasts := false, false
 	for _, k := range t.s.scratch.sights {
-		switch holder := tenantOf(k.by.queue, r.host); holder {
-		case nil:
-		case own:
-			r.tenant = nil
-		default:
+		switch holder := tenantOf(k.by.queue, r.host); {
+		case holder != nil && holder != own:
 			r.rival = holder
+		case holder == own && k.from <= t.from && (k.by.booking == nil || t.from > t.now):
+			has, lasts = true, lasts || k.to >= t.to
 		}
+	}
+	// A tenant may be over its number, through a booking or a host that has come back. It then prolongs no claim.
+	if !has || !lasts && t.claimsLeft(own) < 0 {
+		r.tenant = own
 	}
 }
 

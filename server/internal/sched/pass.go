@@ -9,8 +9,9 @@ import (
 const (
 	// maxDecisions ends a pass early, to keep plans small. The next pass goes on from there.
 	maxDecisions = 1024
-	// maxWalks bounds how often a pass begins again because it freed something that an earlier job may want.
-	maxWalks = 8
+	// A pass begins its walk again when it frees something that an earlier job may want.
+	// maxIdleWalks bounds how often it does so with no decision to show for it.
+	maxIdleWalks = 64
 )
 
 // Pass makes the decisions that are due, and applies them. Call it until it returns none.
@@ -22,7 +23,7 @@ func (s *Scheduler) Pass(now int64) Plan {
 	}
 	w := &walk{Scheduler: s, now: now, turns: heap[turn]{items: s.scratch.turns, before: turnBefore}}
 	s.walk = w
-	for i := 0; i < maxWalks && !s.settled && !w.full(); i++ {
+	for i := 0; i < maxIdleWalks+len(w.plan) && !s.settled && !w.full(); i++ {
 		s.settled = true
 		w.run()
 	}
@@ -88,7 +89,7 @@ func (w *walk) run() {
 	w.redeemPins()
 	w.foreseeReturns()
 	w.begin()
-	for len(w.turns.items) > 0 && !w.full() {
+	for len(w.turns.items) > 0 && w.settled && !w.full() {
 		next := w.turns.pop()
 		w.at = next.rank
 		switch {
@@ -109,6 +110,7 @@ func (w *walk) progress() [3]int64 {
 
 func (w *walk) begin() {
 	w.sweep()
+	w.unshelve()
 	w.versions.walks++
 	w.settled, w.turns.items = true, w.turns.items[:0]
 	for _, c := range w.classes {
@@ -213,6 +215,9 @@ func (w *walk) serveSenior(l *line) {
 	counters := w.countersOf(e.lane)
 	limit := w.limiting(w.now, counters, e, &l.rank)
 	switch {
+	case limit == nil && !w.atMaxRunning(e) && w.attempt(e, l.rank):
+	case e == e.lane.first && w.hopeless(e):
+		w.shelve(e.lane)
 	case limit != nil || w.atMaxRunning(e):
 		if l.booking != nil {
 			w.unbook(l.booking)
@@ -220,7 +225,7 @@ func (w *walk) serveSenior(l *line) {
 		if limit != nil {
 			w.keep(limit, l, 0)
 		}
-	case !w.attempt(e, l.rank):
+	default:
 		if w.book(l); l.booking != nil {
 			for _, c := range counters {
 				w.keep(c, l, l.booking.from)

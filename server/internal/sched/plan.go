@@ -22,6 +22,7 @@ type Start struct {
 	Choice    int             `cbor:"2,keyasint,omitempty"` // index in Job.Choices
 	Placement vnode.Placement `cbor:"3,keyasint,omitempty"`
 	Walltime  int64           `cbor:"4,keyasint,omitempty"` // of a job with min_walltime and max_walltime; else 0
+	Senior    bool            `cbor:"5,keyasint,omitempty"` // it was its user's first job, so the next begins to age now
 }
 
 // Preempt takes a running job's resources for another.

@@ -18,6 +18,7 @@ type pin struct {
 	victims   []*run
 	deadline  int64
 	counters  []*counter
+	dropped   bool
 }
 
 // displaces reports whether the class's jobs go before a holder's at any rank. No two displace each other.
@@ -196,10 +197,10 @@ func (w *walk) addPin(p *pin, c *class) {
 }
 
 func (s *Scheduler) unpin(p *pin) {
-	if !slices.Contains(s.pins, p) {
+	if p.dropped {
 		return
 	}
-	s.pins = without(s.pins, p)
+	s.pins, p.dropped = without(s.pins, p), true
 	s.vacate(&p.holder)
 	uncount(&p.holder, p.counters)
 	p.entry.more.pins--
@@ -213,7 +214,7 @@ func (s *Scheduler) unpin(p *pin) {
 func (w *walk) redeemPins() {
 	for _, p := range slices.Clone(w.pins) {
 		waits := slices.ContainsFunc(p.victims, func(r *run) bool { return w.runs[r.id] == r })
-		if waits && w.now < p.deadline || !slices.Contains(w.pins, p) {
+		if waits && w.now < p.deadline || p.dropped {
 			continue
 		}
 		w.unpin(p)

@@ -151,7 +151,7 @@ func (s *Scheduler) refile(now int64) {
 	for _, l := range s.lines {
 		l.share.lines = nil
 	}
-	s.classes, s.lines = nil, nil
+	s.classes, s.lines, s.shelved = nil, nil, nil
 	clear(s.classOf)
 	clear(s.lanes)
 	clear(s.lineOf)

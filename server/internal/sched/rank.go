@@ -1,6 +1,9 @@
 package sched
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // rank orders all waiting jobs. No two have the same.
 type rank struct {
@@ -108,7 +111,7 @@ func (s *Scheduler) overdue(e *entry) bool {
 func (s *Scheduler) elect(l *line) {
 	var first, oldest *entry
 	for _, lane := range l.lanes {
-		if lane.root == nil {
+		if lane.root == nil || lane.shelved {
 			continue
 		}
 		if oldest = older(oldest, lane.root.oldest); first == nil || compareEntries(lane.first, first) < 0 {
@@ -121,6 +124,27 @@ func (s *Scheduler) elect(l *line) {
 	if first != l.senior {
 		s.appoint(l, first)
 	}
+}
+
+// hopeless reports whether a job would not start even if nothing else ran, as when it needs a host that is down.
+func (s *Scheduler) hopeless(e *entry) bool {
+	tooLarge := func(c *counter) bool { return c.need(e.spec) > c.max }
+	return slices.ContainsFunc(s.countersOf(e.lane), tooLarge) || !s.possible(e.lane.class, e.demand, false)
+}
+
+// shelve lets a line go on past a hopeless senior, which would keep its user's other jobs from ever booking.
+func (s *Scheduler) shelve(l *lane) {
+	l.shelved, s.shelved = true, append(s.shelved, l)
+	s.elect(l.line)
+}
+
+func (s *Scheduler) unshelve() {
+	s.shelved = slices.DeleteFunc(s.shelved, func(l *lane) bool {
+		if l.shelved = l.first != nil && s.hopeless(l.first); !l.shelved {
+			s.elect(l.line)
+		}
+		return !l.shelved
+	})
 }
 
 // appoint makes a job senior, with no booking and its user's present standing.

@@ -57,7 +57,8 @@ func (r *run) end() int64 {
 // start runs a job where a trial has found room.
 func (w *walk) start(t *trial, e *entry, placement vnode.Placement) {
 	id := e.nextID()
-	w.decide(Decision{Start: &Start{Job: id, Choice: int(e.choice), Placement: placement, Walltime: t.stretch(e.spec, placement)}})
+	senior := slices.ContainsFunc(e.choices(), func(e *entry) bool { return e.lane.line.senior == e })
+	w.decide(Decision{Start: &Start{id, int(e.choice), placement, t.stretch(e.spec, placement), senior}})
 	w.displace(&w.runs[id].holder)
 }
 
@@ -117,7 +118,7 @@ func (s *Scheduler) applyStart(now int64, start *Start) {
 	e := first.choices()[start.Choice]
 	var led []*line
 	for _, choice := range first.choices() {
-		if l := choice.lane.line; l.senior == choice {
+		if l := choice.lane.line; start.Senior {
 			l.served, led = now, append(led, l)
 		}
 	}

@@ -32,6 +32,7 @@ type Scheduler struct {
 	classOf   map[string]*class
 	lanes     map[laneKey]*lane
 	lines     []*line
+	shelved   []*lane
 	lineOf    map[lineKey]*line
 	districts map[districtKey]*district
 
@@ -57,6 +58,7 @@ type Scheduler struct {
 type versions struct {
 	hardware int64 // hosts, their labels, or the queues' lists of them
 	limits   int64
+	service  int64 // settings, reservations, or which vnodes are in service
 	misses   int64 // anything that may let any job start
 	claims   int64 // a host has left its owner
 	holds    int64
@@ -70,7 +72,7 @@ func New() *Scheduler {
 		waiting: map[job.ID]*entry{}, classOf: map[string]*class{}, lanes: map[laneKey]*lane{},
 		lineOf: map[lineKey]*line{}, districts: map[districtKey]*district{},
 		runs: map[job.ID]*run{}, elements: map[uint64]int64{}, counters: map[counterKey]*counter{},
-		fairshare: newFairshare(), versions: versions{hardware: 1, limits: 1, misses: 1, holds: 1},
+		fairshare: newFairshare(), versions: versions{hardware: 1, limits: 1, service: 1, misses: 1, holds: 1},
 	}
 }
 
@@ -107,6 +109,7 @@ func (s *Scheduler) sweep() {
 
 // unsettle makes the next pass try every job afresh.
 func (s *Scheduler) unsettle() {
+	s.versions.service++
 	s.versions.misses++
 	s.versions.holds++
 	s.gains = s.gains[:0]
