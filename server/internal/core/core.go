@@ -45,6 +45,8 @@ type Core struct {
 	log      *slog.Logger
 	handlers map[string]handler
 	state    *state.State
+	now      func() time.Time
+	publish  func(subject string, data []byte) error
 
 	// Any goroutine may read these, which follow what is committed.
 	config   atomic.Pointer[state.Config]
@@ -76,6 +78,7 @@ const (
 // New opens the files in options.Dir. The journal then calls Restore.
 func New(options Options) (*Core, error) {
 	c := &Core{options: options, log: options.Log, handlers: handlers(), newLeader: make(chan struct{})}
+	c.now, c.publish = time.Now, options.Conn.Publish
 	if err := c.open(); err != nil {
 		return nil, err
 	}

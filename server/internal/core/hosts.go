@@ -178,7 +178,7 @@ func (l *leader) dispatch() {
 
 func (l *leader) send(host string, command momapi.Command) {
 	command.Version, command.Epoch = momapi.Version, l.epoch
-	if err := l.options.Conn.Publish(bus.Command.For(host), wire.Encode(command)); err != nil {
+	if err := l.publish(bus.Command.For(host), wire.Encode(command)); err != nil {
 		l.log.Warn("cannot send to a host; it will be told after its next report", "host", host, "err", err)
 	}
 }

@@ -66,14 +66,7 @@ var errNotLeading = api.Errorf(api.Unavailable, "this server does not lead the c
 // Lead implements journal.Machine.
 func (c *Core) Lead(ctx context.Context, epoch uint64, log journal.Log) error {
 	ctx, cancel := context.WithCancel(ctx)
-	l := &leader{
-		Core: c, ctx: ctx, epoch: epoch, journal: log,
-		tasks: make(chan task, mostTasksPerBatch), ended: make(chan struct{}), mail: make(chan letter, mostLetters),
-		hooks: hookrun.New(c.path("state/hooks"), c.log),
-		runs:  map[job.ID]*run{}, heard: map[string]int64{}, commands: map[string]*momapi.Command{},
-		waiters: map[job.ID]chan struct{}{}, tethers: map[job.ID]int64{}, blobs: map[job.Digest]bool{},
-		chores: chores{periodic: map[string]int64{}, vetting: make(chan struct{}, mostVetted)},
-	}
+	l := c.newTerm(ctx, epoch, log)
 	defer l.hooks.Close()
 	defer l.helpers.Wait()
 	defer close(l.ended)
@@ -90,6 +83,17 @@ func (c *Core) Lead(ctx context.Context, epoch uint64, log journal.Log) error {
 	defer c.setLeader(nil)
 	l.helpers.Go(l.sendMail)
 	return l.loop()
+}
+
+func (c *Core) newTerm(ctx context.Context, epoch uint64, log journal.Log) *leader {
+	return &leader{
+		Core: c, ctx: ctx, epoch: epoch, journal: log,
+		tasks: make(chan task, mostTasksPerBatch), ended: make(chan struct{}), mail: make(chan letter, mostLetters),
+		hooks: hookrun.New(c.path("state/hooks"), c.log),
+		runs:  map[job.ID]*run{}, heard: map[string]int64{}, commands: map[string]*momapi.Command{},
+		waiters: map[job.ID]chan struct{}{}, tethers: map[job.ID]int64{}, blobs: map[job.Digest]bool{},
+		chores: chores{periodic: map[string]int64{}, vetting: make(chan struct{}, mostVetted)},
+	}
 }
 
 func (l *leader) begin() error {
@@ -116,7 +120,7 @@ func (l *leader) begin() error {
 }
 
 func (l *leader) clock() int64 {
-	now := time.Now().Unix()
+	now := l.now().Unix()
 	if last := l.state.Time(); last > now && last-now < smallClockStep {
 		return last
 	}
