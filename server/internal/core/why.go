@@ -3,6 +3,7 @@ package core
 import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/server/internal/state"
+	"github.com/kerf-hpc/kerf/server/internal/why"
 )
 
 func (r *request) why(name string) (api.Explanation, error) {
@@ -14,7 +15,6 @@ func (r *request) why(name string) (api.Explanation, error) {
 		if err != nil {
 			return api.Explanation{}, r.about(name, err)
 		}
-		summary, estimate := r.reason(now, j)
-		return api.Explanation{ID: j.ID.On(r.name), Summary: summary, EstimatedStart: estimate}, nil
+		return why.Explain(r.state, now, j.ID), nil
 	})
 }

@@ -194,7 +194,6 @@ func (c *checker) checkHosts() error {
 		for _, chunk := range r.placement {
 			h := c.host(chunk.Host)
 			add(h.Name+" scratch", r.spec().Select[chunk.Term].Resources.N("scratch"), h.Resources.N("scratch"))
-			share("all of "+h.Name, r, sharing == selectspec.ExclHost)
 			for _, slice := range chunk.Slices {
 				node, cores := h.Vnodes[slice.Vnode], int64(slice.CPUs)
 				if r.paused {
@@ -203,7 +202,8 @@ func (c *checker) checkHosts() error {
 				add(node.Name+" cores", cores, int64(node.CPUs))
 				add(node.Name+" memory", slice.Mem, node.Mem)
 				add(node.Name+" GPU", int64(slice.GPUs), 1)
-				if cores+slice.Mem > 0 {
+				if !r.paused { // a suspended job lends its cores to anyone
+					share("all of "+h.Name, r, sharing == selectspec.ExclHost)
 					share(node.Name, r, sharing == selectspec.Excl)
 				}
 				if most, capped := q.MaxPerHost.Get("ncpus"); capped {

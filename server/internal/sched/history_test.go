@@ -215,13 +215,14 @@ func (h *history) pass() {
 	h.checkExplanations()
 }
 
-// checkNothingFits tries every waiting job once more.
+// checkNothingFits tries every waiting job once more. Unlike chunks are left out: they are packed greedily,
+// so they may fit what a lower job has left and not what was there before.
 func (h *history) checkNothingFits() {
 	s := h.leader
 	for _, first := range s.waiting {
 		for _, e := range first.choices() {
 			at := s.rankOf(e)
-			if e.listed && s.gate(h.now, e, s.countersOf(e.lane), at) == "" && s.trial(h.now, e.lane.class, e.demand, at).choose() != nil {
+			if e.listed && len(e.spec.Select) == 1 && s.gate(h.now, e, s.countersOf(e.lane), at) == "" && s.trial(h.now, e.lane.class, e.demand, at).choose() != nil {
 				h.fail("job %s is left waiting, and fits; bookings: %v", e.id, s.Bookings())
 			}
 		}
@@ -273,8 +274,7 @@ func (h *history) checkExplanations() {
 		names = append(names, group.Names...)
 	}
 	slices.Sort(names)
-	pinned := h.leader.pinOf(h.leader.waiting[id]) != nil
-	if !waits || len(names) != len(h.hosts) || len(slices.Compact(names)) != len(h.hosts) || strings.Contains(x.Summary, "next to be") && !pinned {
+	if !waits || len(names) != len(h.hosts) || len(slices.Compact(names)) != len(h.hosts) || strings.Contains(x.Summary, "next to be") {
 		h.fail("job %s is explained as %+v", id, x)
 	}
 }

@@ -111,8 +111,8 @@ func (t *trial) tenancy(r *room) {
 		switch holder := tenantOf(k.by.queue, r.host); {
 		case holder != nil && holder != own:
 			r.rival = holder
-		case holder == own && k.from <= t.from && (k.by.booking == nil || t.from > t.now):
-			has, lasts = true, lasts || k.to >= t.to
+		case holder == own:
+			has, lasts = true, lasts || k.by.run != nil && k.to >= t.to
 		}
 	}
 	// A tenant may be over its number, through a booking or a host that has come back. It then prolongs no claim.
