@@ -52,7 +52,7 @@ func newCluster(site *layout.Layout) (*cluster, error) {
 }
 
 func caller(user, group string) state.Caller {
-	return state.Caller{Caller: api.Caller{User: user, UID: 1, Groups: []string{cmp.Or(group, user)}, Host: "login"}}
+	return state.Caller{Caller: api.Caller{User: user, UID: 1, Groups: []string{cmp.Or(group, user)}, Host: "login"}, Founder: true} // a replayed job may be root's
 }
 
 func (c *cluster) submit(by state.Caller, settings []attr.Setting, runtime int64) (*job.Job, error) {
