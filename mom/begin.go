@@ -134,12 +134,15 @@ func (l *launch) findUser() error {
 	return nil
 }
 
-func (l *launch) makeFolders() (err error) {
+func (l *launch) makeFolders() error {
 	l.plan.Folder = l.m.spool.Folder(l.ID)
 	if err := errors.Join(os.RemoveAll(l.plan.Folder), os.Mkdir(l.plan.Folder, 0o700)); err != nil {
 		return err
 	}
-	nodes := momapi.Nodes(l.job)
+	nodes, err := momapi.Nodes(l.job)
+	if err != nil {
+		return &failure{err, job.ExitCannotStart, false}
+	}
 	l.plan.Node = max(slices.Index(nodes, l.m.host.Name), 0)
 	if err := writeReadable(l.nodeFile(), strings.Join(append(nodes, ""), "\n")); err != nil {
 		return err

@@ -17,6 +17,19 @@ import (
 
 const cleanPatience = 20 * time.Second
 
+// shepherdPatience is how long after its grace a stopped job's shepherd may take. One that is opening
+// an output file on a hung file system heeds nothing.
+var shepherdPatience = 30 * time.Second
+
+func (r *run) killShepherd() {
+	<-r.begun
+	r.m.mu.Lock()
+	defer r.m.mu.Unlock()
+	if r.process != nil && r.status.Phase != momapi.Ended && r.m.ctx.Err() == nil && r.process.Kill() == nil {
+		r.status.Revision = r.want.Revision
+	}
+}
+
 // attend follows a run to its end, unless ctx ends first.
 func (r *run) attend(ctx context.Context) {
 	var last shepherd.Status

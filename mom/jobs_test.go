@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
@@ -43,7 +45,10 @@ func TestHowJobsEnd(t *testing.T) {
 		"missing output folder": {change: func(o *order) { o.Output = o.dir + "/missing/out" }, status: job.ExitCannotStart, comment: "/missing/out"},
 		"unknown user":          {change: func(o *order) { o.Spec.User = "kerf-nobody-at-all" }, status: job.ExitBadUser, comment: "kerf-nobody-at-all"},
 		"missing shell":         {change: func(o *order) { o.Spec.Shell = "/no/shell" }, status: job.ExitRetry, comment: "/no/shell"},
-		"unknown vnode":         {change: func(o *order) { o.onGPUs(7) }, status: job.ExitRetry, comment: "vnodes"},
+		"endless node file": {change: func(o *order) {
+			o.Spec.Select[0].Resources = selectspec.Resources{}.With("mpiprocs", selectspec.Count(1<<40))
+		}, status: job.ExitCannotStart, comment: "mpiprocs"},
+		"unknown vnode": {change: func(o *order) { o.onGPUs(7) }, status: job.ExitRetry, comment: "vnodes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -151,6 +156,16 @@ func TestAKilledShepherdTakesItsJobAlong(t *testing.T) {
 	must(0, syscall.Kill(shepherd, syscall.SIGKILL))
 	o.ends(job.ExitHostLost, "shepherd")
 	o.until("the script to die", func() bool { return gone(fmt.Sprint(script)) })
+	o.leavesNothing()
+}
+
+func TestAStuckShepherdDoesNotKeepADeletedJob(t *testing.T) {
+	defer func(usual time.Duration) { shepherdPatience = usual }(shepherdPatience)
+	shepherdPatience = time.Millisecond
+	o := emulated(t).job("echo $PPID up; exec sleep 600").start().says("up")
+	o.running()
+	must(0, syscall.Kill(must(strconv.Atoi(strings.Fields(o.output())[0])), syscall.SIGSTOP))
+	equal(t, "revision", o.delete(1).ended().Revision, 2)
 	o.leavesNothing()
 }
 

@@ -111,6 +111,9 @@ func (m *MOM) recoverRuns() error {
 		}
 		r.want.ID, r.status.ID = r.ID, r.ID
 		r.recorded = true
+		if _, err := os.Lstat(m.spool.Folder(r.ID)); err != nil {
+			r.Temporary = nil // they were removed first, and the names may be a later run's by now
+		}
 		m.cores.claim(r.Cores)
 		m.runs[r.ID] = r
 		close(r.begun)

@@ -87,14 +87,15 @@ func (r *run) heed(want momapi.Want) {
 	switch {
 	case r.status.Phase == momapi.Ended || want.Revision < r.want.Revision:
 		return
-	case want.Revision <= r.status.Revision && want.Stop == nil:
+	case r.status.Phase == momapi.Running && want.Revision <= r.status.Revision && want.Stop == nil:
 		r.m.news.addRun(r.ID) // the server has missed a report
 		return
 	}
-	r.want = want
-	if want.Stop != nil {
+	if want.Stop != nil && (r.want.Stop == nil || want.Revision > r.want.Revision) {
 		r.abort()
+		time.AfterFunc(time.Duration(want.Stop.Grace)*time.Second+shepherdPatience, r.killShepherd)
 	}
+	r.want = want
 	if r.status.Phase == momapi.Running {
 		r.settleCores()
 		r.m.work(r.tell)

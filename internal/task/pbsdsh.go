@@ -66,7 +66,11 @@ func targetsOf(c *cli.Context, j *job.Job) ([]target, error) {
 			all = append(all, target{host, -1})
 		}
 	} else {
-		for line, host := range momapi.Nodes(j) {
+		nodes, err := momapi.Nodes(j)
+		if err != nil {
+			return nil, err
+		}
+		for line, host := range nodes {
 			all = append(all, target{host, line})
 		}
 	}
