@@ -93,7 +93,14 @@ func (l *launch) takeResources() error {
 		if fault := m.faultOf(v); fault != "" {
 			return errors.New(fault)
 		}
-		l.GPUs = append(l.GPUs, m.host.Vnodes[v].GPU.UUID)
+		uuid := m.host.Vnodes[v].GPU.UUID
+		// A run that the server has given up may still be dying here.
+		for _, other := range m.runs {
+			if other != l.run && other.status.Phase != momapi.Ended && slices.Contains(other.GPUs, uuid) {
+				return fmt.Errorf("job %s still holds the GPU of %s", other.ID.Job, m.host.Vnodes[v].Name)
+			}
+		}
+		l.GPUs = append(l.GPUs, uuid)
 	}
 	l.Cores = m.cores.take(l.parts, nil)
 	if l.GPUs != nil {
