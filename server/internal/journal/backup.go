@@ -16,8 +16,8 @@ import (
 
 // Backup writes everything that this server has applied, while it goes on serving.
 func (j *Journal) Backup(ctx context.Context, w io.Writer) error {
-	if !j.loaded.Load() {
-		return errors.New("the server is loading its journal: try again in a moment")
+	if known := j.mark.highest.Load(); !j.loaded.Load() || j.applied.Load() < known {
+		return errors.New("the server has not loaded all of its journal: try again once it serves")
 	}
 	snapshot, err := j.newestSnapshot()
 	if err != nil {
@@ -33,7 +33,12 @@ func (j *Journal) Backup(ctx context.Context, w io.Writer) error {
 	}
 	// The records come last, so that they reach as far as the export does.
 	records := func(w io.Writer) error {
-		for want, last := h.Sequence+1, j.applied.Load(); want <= last; want++ {
+		last := j.applied.Load()
+		want, err := j.tail.read(h.Sequence+1, last, func(data []byte) error { return wire.WriteFrame(w, data) })
+		if err != nil {
+			return err
+		}
+		for ; want <= last; want++ {
 			sequence, data, err := j.stream.next(ctx, want)
 			if err == nil && sequence != want {
 				err = errors.New("the journal was trimmed during the copy: try again")
@@ -90,7 +95,7 @@ func CheckBackup(path string) error {
 func Restore(dir, backup string) error { return os.Rename(backup, folder(dir).incoming()) }
 
 // Salvage lets the journal in a folder drop everything from its first missing record on, when it is next opened.
-// Of a replicated journal, whose log cannot be read without a majority, it keeps the newest snapshot.
+// Of a replicated journal, whose log cannot be read without a majority, it keeps what this server had applied.
 func Salvage(dir string) error {
 	f := folder(dir)
 	m, err := f.loadMode()

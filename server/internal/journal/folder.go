@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
@@ -21,6 +22,7 @@ func (f folder) path(name string) string { return filepath.Join(string(f), name)
 func (f folder) mode() string            { return f.path("journal.json") }
 func (f folder) mark() string            { return f.path("journal.mark") }
 func (f folder) snapshots() string       { return f.path("snapshots") }
+func (f folder) tail() string            { return f.path("tail") }
 func (f folder) incoming() string        { return f.path("incoming") }
 func (f folder) store(generation int) string {
 	return filepath.Join(f.path("journal"), strconv.Itoa(generation))
@@ -68,7 +70,7 @@ func Exists(dir string) bool {
 // It is not synced: after a power cut it may be too low, which is safe, and never too high.
 type mark struct {
 	file    *os.File
-	highest uint64
+	highest atomic.Uint64
 }
 
 func (m *mark) open(path string) (err error) {
@@ -77,13 +79,13 @@ func (m *mark) open(path string) (err error) {
 	}
 	var data [12]byte
 	if _, err := io.ReadFull(m.file, data[:]); err == nil && crc32.ChecksumIEEE(data[:8]) == binary.BigEndian.Uint32(data[8:]) {
-		m.highest = binary.BigEndian.Uint64(data[:])
+		m.highest.Store(binary.BigEndian.Uint64(data[:]))
 	}
 	return nil
 }
 
 func (m *mark) raise(sequence uint64) {
-	if sequence > m.highest {
+	if sequence > m.highest.Load() {
 		_ = m.write(sequence) // too low is safe
 	}
 }
@@ -91,7 +93,7 @@ func (m *mark) raise(sequence uint64) {
 func (m *mark) lower(sequence uint64) error { return errors.Join(m.write(sequence), m.file.Sync()) }
 
 func (m *mark) write(sequence uint64) error {
-	m.highest = sequence
+	m.highest.Store(sequence)
 	data := binary.BigEndian.AppendUint64(make([]byte, 0, 12), sequence)
 	_, err := m.file.WriteAt(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), 0)
 	return err

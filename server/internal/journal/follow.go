@@ -76,6 +76,7 @@ func (j *Journal) replay(ctx context.Context) error {
 			return err
 		}
 		if j.Replicated() {
+			j.tail.add(sequence, data)
 			j.mark.raise(sequence)
 			j.snapshotIfDue()
 		}
@@ -107,7 +108,7 @@ func (j *Journal) checkEnd(ctx context.Context) error {
 		return err
 	}
 	applied := j.applied.Load()
-	switch end := max(state.LastSeq, j.mark.highest); {
+	switch end := max(state.LastSeq, j.mark.highest.Load()); {
 	case state.LastSeq < applied:
 		return gap{state.LastSeq + 1, applied}
 	case applied == end:
@@ -153,7 +154,7 @@ func (j *Journal) salvage(ctx context.Context, loss error) error {
 	}
 	j.Log.Warn("salvaged the journal", "kept", j.applied.Load(), "lost", loss)
 	j.snapshots.wait()
-	if err := j.snapshots.dropAfter(j.applied.Load()); err != nil {
+	if err := j.snapshots.drop(func(sequence uint64) bool { return sequence > j.applied.Load() }); err != nil {
 		return err
 	}
 	if err := j.mark.lower(j.applied.Load()); err != nil {
@@ -164,6 +165,9 @@ func (j *Journal) salvage(ctx context.Context, loss error) error {
 
 func (j *Journal) reseed(ctx context.Context, change func(*mode)) error {
 	if err := j.snapshotNow(); err != nil {
+		return err
+	}
+	if err := j.tail.drop(func(uint64) bool { return true }); err != nil { // a salvaged journal uses sequences again
 		return err
 	}
 	err := j.changeMode(func(m *mode) {

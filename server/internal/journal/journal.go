@@ -48,6 +48,7 @@ type Journal struct {
 	mark      mark
 	disk      disk
 	snapshots snapshots
+	tail      tail
 
 	applied, epoch  atomic.Uint64
 	loaded, leading atomic.Bool
@@ -67,8 +68,8 @@ func Open(options Options) (_ *Journal, err error) {
 		options.OnCurrent = func() {}
 	}
 	j := &Journal{Options: options, wished: make(chan struct{}, 1)}
-	j.snapshots.dir, j.disk.dir = folder(j.Dir).snapshots(), j.Dir
-	if err := os.MkdirAll(j.snapshots.dir, 0o700); err != nil {
+	j.snapshots.dir, j.tail.dir, j.disk.dir = folder(j.Dir).snapshots(), folder(j.Dir).tail(), j.Dir
+	if err := errors.Join(os.MkdirAll(j.snapshots.dir, 0o700), os.MkdirAll(j.tail.dir, 0o700)); err != nil {
 		return nil, err
 	}
 	if j.mode, err = folder(j.Dir).openMode(j.Join); err != nil {
@@ -93,6 +94,7 @@ func (j *Journal) Close() {
 	j.stream.conn.Close()
 	j.Broker.Stop()
 	j.mark.file.Close()
+	j.tail.cut()
 }
 
 func (j *Journal) startBroker() error {

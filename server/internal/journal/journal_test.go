@@ -115,7 +115,7 @@ func TestDamageIsRefusedAndSalvaged(t *testing.T) {
 
 func TestBackup(t *testing.T) {
 	for _, count := range []int{0, 3, 47} {
-		records := numbered(count+2)
+		records := numbered(count + 2)
 		live := alone(t, t.TempDir())
 		live.addAll(t, records[:count])
 		var backup bytes.Buffer
@@ -196,6 +196,13 @@ func TestThreeServers(t *testing.T) {
 	nodes[leader()].addAll(t, records[140:])
 	nodes = slices.Delete(nodes, second, second+1)
 	allHold(records)
+
+	// A server that is left alone keeps all that it had, though JetStream will not read it out.
+	for _, n := range nodes {
+		n.stop()
+	}
+	must(0, Salvage(nodes[0].Dir))
+	alone(t, nodes[0].Dir).mustHold(t, records)
 }
 
 // FuzzArchive checks that no file, even one with the right checksum, makes the reader panic or hang.

@@ -76,10 +76,14 @@ func (j *Journal) append(ctx context.Context, r record) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := j.stream.append(ctx, j.applied.Load(), r.encode()); err != nil {
+	data := r.encode()
+	if err := j.stream.append(ctx, j.applied.Load(), data); err != nil {
 		return err
 	}
 	j.advance(r)
+	if j.Replicated() {
+		j.tail.add(j.applied.Load(), data)
+	}
 	j.mark.raise(j.applied.Load())
 	return nil
 }

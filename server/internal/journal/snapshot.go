@@ -2,12 +2,10 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -23,7 +21,7 @@ const (
 
 // snapshots is the folder of snapshots, each named by the last sequence in it.
 type snapshots struct {
-	dir     string
+	series
 	size    atomic.Int64 // of the newest
 	growth  atomic.Int64 // of the log since then
 	writing sync.Mutex
@@ -34,31 +32,6 @@ func (s *snapshots) grew(payload int) { s.growth.Add(int64(payload) + recordCost
 func (s *snapshots) wait() {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-}
-
-func (s *snapshots) path(sequence uint64) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%020d", sequence))
-}
-
-// list returns the sequences, newest first.
-func (s *snapshots) list() []uint64 {
-	entries, _ := os.ReadDir(s.dir)
-	var sequences []uint64
-	for _, entry := range slices.Backward(entries) {
-		if sequence, err := strconv.ParseUint(entry.Name(), 10, 64); err == nil {
-			sequences = append(sequences, sequence)
-		}
-	}
-	return sequences
-}
-
-func (s *snapshots) dropAfter(sequence uint64) (err error) {
-	for _, found := range s.list() {
-		if found > sequence {
-			err = errors.Join(err, os.Remove(s.path(found)))
-		}
-	}
-	return err
 }
 
 // newestSnapshot opens the newest one that is whole. It returns nil if there is none.
@@ -89,6 +62,10 @@ func (j *Journal) load() error {
 	}
 	if err := load(); err != nil {
 		return refusal{err}
+	}
+	j.tail.cut()
+	if _, err := j.tail.read(j.applied.Load()+1, math.MaxUint64, j.apply); err != nil {
+		return err
 	}
 	j.loaded.Store(true)
 	return nil
@@ -147,6 +124,7 @@ func (j *Journal) snapshotNow() error {
 func (j *Journal) beginSnapshot() func() error {
 	s := &j.snapshots
 	s.growth.Store(0)
+	j.tail.cut()
 	h, state := header{Sequence: j.applied.Load(), Epoch: j.epoch.Load()}, j.machine.Snapshot()
 	return func() error {
 		path := s.path(h.Sequence)
@@ -157,9 +135,10 @@ func (j *Journal) beginSnapshot() func() error {
 			s.size.Store(info.Size())
 		}
 		all := s.list()
-		for _, old := range all[min(keptSnapshots, len(all)):] {
-			os.Remove(s.path(old))
+		if len(all) < keptSnapshots {
+			return nil
 		}
-		return nil
+		oldest := all[keptSnapshots-1]
+		return errors.Join(s.drop(func(last uint64) bool { return last < oldest }), j.tail.drop(func(first uint64) bool { return first <= oldest }))
 	}
 }
