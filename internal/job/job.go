@@ -194,6 +194,7 @@ type Stop struct {
 	Requeue bool      `cbor:"2,keyasint,omitempty"`
 	Grace   int64     `cbor:"3,keyasint,omitempty"` // seconds from SIGTERM to SIGKILL
 	Comment string    `cbor:"4,keyasint,omitempty"`
+	Since   int32     `cbor:"5,keyasint,omitempty"` // the run's Revision when it was first told to end
 }
 
 // StopCause says who or what ended a run.

@@ -34,7 +34,11 @@ type part struct {
 	abandoned  bool // over only because its host is down
 }
 
-const nothingSent = -1
+const (
+	nothingSent = -1
+	// closing is the revision that ends a run's other parts once one is over. It is above any that the state gives.
+	closing = 1 << 30
+)
 
 // start is a Start that waits for the batch's commit.
 type start struct {
@@ -85,7 +89,7 @@ func (l *leader) want(r *run) momapi.Want {
 	current := l.state.Job(r.id.Job).Run
 	want := momapi.Want{ID: r.id, Revision: current.Revision, Walltime: current.Walltime, Paused: current.Paused, Stop: current.Stop}
 	if want.Stop == nil && r.over > 0 {
-		want.Revision, want.Stop = want.Revision+1, &job.Stop{Cause: job.Deleted, Grace: l.killDelay(r)}
+		want.Revision, want.Stop = closing, &job.Stop{Cause: job.Deleted, Grace: l.killDelay(r)}
 	}
 	want.Paused = want.Paused && want.Stop == nil // a frozen job could not act on SIGTERM
 	return want
@@ -174,7 +178,8 @@ func (l *leader) conclude(now int64, r *run) bool {
 	cause := r.cause(j.Run)
 	outcome := state.Outcome{
 		ID: j.ID, Status: cause.status.Status, Used: r.used(), Session: r.first().status.Session, Dir: r.first().status.Dir,
-		Comment: r.comments(), Retry: cause.status.Retry, Heeded: cause.abandoned || cause.status.Revision >= j.Run.Revision,
+		Comment: r.comments(), Retry: cause.status.Retry,
+		Heeded: j.Run.Stop != nil && (cause.abandoned || cause.status.Revision >= j.Run.Stop.Since),
 	}
 	switch {
 	case cause.abandoned:
@@ -187,7 +192,10 @@ func (l *leader) conclude(now int64, r *run) bool {
 	}
 	l.endRun(now, r, outcome)
 	for _, host := range r.hosts {
-		l.command(host).Forget = append(l.command(host).Forget, r.id)
+		command := l.command(host)
+		command.Forget = append(command.Forget, r.id)
+		// What kept it from starting may be a run that the server does not know the host to have.
+		command.Introduce = command.Introduce || r.parts[host].status.Retry
 	}
 	return true
 }
@@ -201,11 +209,11 @@ func (l *leader) endRun(now int64, r *run, outcome state.Outcome) {
 // cause returns the part whose end is the run's: the first host's, unless that only followed another's failure.
 func (r *run) cause(current *job.Run) *part {
 	first := r.first()
-	if current.Stop != nil || first.status.Revision <= current.Revision {
+	if current.Stop != nil || first.status.Revision < closing {
 		return first
 	}
 	for _, host := range r.hosts[1:] {
-		if p := r.parts[host]; p.status.Revision <= current.Revision {
+		if p := r.parts[host]; p.status.Revision < closing {
 			return p
 		}
 	}

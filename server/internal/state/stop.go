@@ -27,13 +27,13 @@ func (s *State) applyStopped(now int64, order stop) {
 	j := s.revise(now, order.ID)
 	was, earlier := s.Job(order.ID), j.Run.Stop
 	deletedBefore := earlier != nil && earlier.Cause == job.Deleted
-	if earlier != nil {
+	if order.Stop.Since = j.Run.Revision; earlier != nil {
 		// A later order can hurry a run, but cannot bring back a job that was to end.
 		grace := min(earlier.Grace, order.Stop.Grace)
 		if deletedBefore || order.Stop.Cause != job.Deleted {
 			order.Stop = *earlier
 		}
-		order.Stop.Grace = grace
+		order.Stop.Grace, order.Stop.Since = grace, earlier.Since
 	}
 	j.State, j.Run.Stop, j.Comment = job.Exiting, &order.Stop, order.Stop.Comment
 	s.putRun(j)
