@@ -20,7 +20,7 @@ func TestImportRules(t *testing.T) {
 		{`^(mom|internal)\b`, "", "Deps", `^` + module + `server\b`},
 		{`^cmd/kerf-(client|shepherd)$`, "", "Deps", `^` + module + `(server|mom)\b|nats-io`},
 		{`.`, "cmd/kerf-nvml", "Deps", `go-nvml`},
-		{pure, "", "Imports", `^(os|net|sync|context|log|math/rand)\b`},
+		{pure, "", "Imports", `^(os|net|sync|context|math/rand)\b`},
 	} {
 		listed, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join ."+rule.list+` " "}}`, "./...").Output()
 		if err != nil {

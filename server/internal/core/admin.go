@@ -72,21 +72,27 @@ func (c *Core) ChangeMembers(_ context.Context, decide func(members.Registry) (m
 	})
 }
 
-// RemoveHost forgets a host, and gives up on its runs.
-func (c *Core) RemoveHost(_ context.Context, name string) error {
-	l, err := c.leading()
-	if err != nil {
-		return err
-	}
-	return l.change(func(now int64) error {
-		if l.state.Host(name) != nil {
-			l.state.LoseRuns(now, name, "host "+name+" was removed")
-			l.markDown(now, name)
-			l.state.RemoveHost(now, name)
-			delete(l.heard, name)
+// RemoveHost forgets a host, once the runs that it had a part in have ended.
+func (c *Core) RemoveHost(ctx context.Context, name string) error {
+	for removed := false; ; {
+		l, err := c.leading()
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		err = l.change(func(now int64) error {
+			delete(l.heard, name)
+			if removed = l.state.RemoveHost(now, name); !removed {
+				l.markDown(now, name)
+			}
+			return nil
+		})
+		if err != nil || removed {
+			return err
+		}
+		if err := c.until(ctx, func(l *leader) bool { return len(l.state.RunsOn(name)) == 0 }); err != nil {
+			return err
+		}
+	}
 }
 
 // Summary counts hosts and jobs.

@@ -35,9 +35,8 @@ func (s *State) Find(id job.ID) *job.Job {
 			return Element(array, id.Index)
 		}
 	}
-	// Within one batch of requests, a job may be over before history has it.
-	if at := slices.IndexFunc(s.out.Finished, func(j *job.Job) bool { return j.ID == id }); at >= 0 {
-		return s.out.Finished[at]
+	if j := s.out.finished(id); j != nil {
+		return j
 	}
 	if j := s.Past(id); j != nil || array == nil {
 		return j

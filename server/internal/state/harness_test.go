@@ -30,12 +30,7 @@ type cluster struct {
 func newCluster(t testing.TB, qmgr string) *cluster {
 	c := &cluster{State: New(), t: t, now: 1_000_000, over: map[job.ID]*job.Job{}}
 	c.Past = func(id job.ID) *job.Job { return c.over[id] }
-	var hosts []vnode.Host
-	for _, name := range []string{"n1", "n2"} {
-		host, err := vnode.Emulate(name, vnode.Shape{CPUs: 8, Mem: 16 << 30, Sockets: 1, GPUs: 2, GPUModel: "A100", GPUMem: 40 << 30})
-		c.must(err)
-		hosts = append(hosts, host)
-	}
+	hosts := []vnode.Host{emulated("n1", 2), emulated("n2", 2)}
 	_, err := c.Found(c.now, "head", "", hosts)
 	c.must(err)
 	c.qmgr(qmgr)
@@ -43,6 +38,11 @@ func newCluster(t testing.TB, qmgr string) *cluster {
 		c.ReportHost(c.now, HostNews{Name: host.Name, Incarnation: "first", Up: true})
 	}
 	return c
+}
+
+func emulated(name string, gpus int) vnode.Host {
+	host, _ := vnode.Emulate(name, vnode.Shape{CPUs: 8, Mem: 16 << 30, GPUs: gpus, GPUModel: "A100", GPUMem: 40 << 30})
+	return host
 }
 
 func (c *cluster) must(err error) {

@@ -158,9 +158,17 @@ func (s *State) LoseRuns(now int64, host, cause string) {
 	}
 }
 
-// RemoveHost forgets a host that has no run.
-func (s *State) RemoveHost(now int64, name string) {
-	s.emit(Event{Time: now, Hosts: map[string]*Host{name: nil}})
+// RemoveHost forgets a host. If that still has runs, it only takes it down and gives them up, and reports false.
+func (s *State) RemoveHost(now int64, name string) (removed bool) {
+	if len(s.runsOn[name]) > 0 {
+		s.MarkDown(now, name)
+		s.LoseRuns(now, name, "host "+name+" was removed")
+		return false
+	}
+	if s.hosts[name] != nil {
+		s.emit(Event{Time: now, Hosts: map[string]*Host{name: nil}})
+	}
+	return true
 }
 
 // Withdraw takes vnodes out of service for a hook. An empty reason undoes that, but never what an admin has set.

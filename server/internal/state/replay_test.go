@@ -16,6 +16,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
+	"github.com/kerf-hpc/kerf/vnode"
 )
 
 const busySite = `create queue low queue_type=e,enabled=True,started=True,Priority=-1,preemptible=requeue
@@ -54,13 +55,23 @@ func (c *cluster) act(random *rand.Rand) {
 		_ = c.alter(admin, name, pick(random, "walltime=50", "select=1:ncpus=2", "max_run_subjobs=2", "depend=afterany:"+fmt.Sprint(c.lastSeq)))
 		_ = c.Swap(c.now, admin, name, fmt.Sprint(c.lastSeq))
 	case 10:
-		c.ReportHost(c.now, HostNews{Name: pick(random, "n1", "n2"), Incarnation: pick(random, "first", "first", "second"), Up: random.IntN(5) > 0})
+		c.shake(random, pick(random, "n1", "n2"))
 	default:
 		if c.now += random.Int64N(50); random.IntN(4) == 0 {
 			_, _ = c.Reserve(c.now, alice, api.Reservation{Start: c.now + 20, End: c.now + 120, Resources: settings("select=1:ncpus=2")})
 		}
 	}
 	c.step()
+}
+
+// shake restarts a host, or changes its hardware, or removes it and lets it join again.
+func (c *cluster) shake(random *rand.Rand, name string) {
+	if c.Host(name) != nil && random.IntN(6) == 0 {
+		c.RemoveHost(c.now, name)
+		return
+	}
+	hardware := emulated(name, pick(random, 2, 2, 2, 1))
+	c.ReportHost(c.now, HostNews{Name: name, Hardware: &hardware, Incarnation: pick(random, "first", "first", "second"), Up: random.IntN(5) > 0})
 }
 
 // facts is all of a state but its scheduler, whose indexes depend on the order of events.
@@ -160,8 +171,8 @@ func (c *cluster) checkNothingIsOverbooked() {
 // drain lifts every hold and ends every run. No job may then be left behind.
 func (c *cluster) drain() {
 	for range 500 {
-		for name, h := range c.hosts {
-			c.ReportHost(c.now, HostNews{Name: name, Incarnation: h.Incarnation, Up: true})
+		for _, hardware := range []vnode.Host{emulated("n1", 2), emulated("n2", 2)} {
+			c.ReportHost(c.now, HostNews{Name: hardware.Name, Hardware: &hardware, Incarnation: "first", Up: true})
 		}
 		for _, j := range c.Snapshot().Jobs {
 			if j.State == job.Held {

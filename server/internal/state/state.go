@@ -60,6 +60,19 @@ type Outbox struct {
 	Runs     []job.ID // whose run has begun or changed
 	Mail     []Mail
 	Members  bool // the registry has changed
+
+	byID map[job.ID]*job.Job // the first of Finished
+}
+
+// finished finds a job that has ended too recently for history to have it.
+func (o *Outbox) finished(id job.ID) *job.Job {
+	for _, j := range o.Finished[len(o.byID):] {
+		if o.byID == nil {
+			o.byID = map[job.ID]*job.Job{}
+		}
+		o.byID[j.ID] = j
+	}
+	return o.byID[id]
 }
 
 // New returns a state that knows nothing. Found or Apply gives it a name.
