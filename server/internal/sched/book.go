@@ -16,7 +16,7 @@ type booking struct {
 	placement vnode.Placement
 	gained    bool  // one of its hosts has more room than when it was made
 	loose     bool  // it must be searched for again
-	version   int64 // of the holds when it last was
+	version   int64 // of the gains when it last was
 }
 
 const (
@@ -40,7 +40,7 @@ func (w *walk) book(l *line) {
 	t := w.trial(w.now, e.lane.class, e.demand, l.rank)
 	seats := t.earliest()
 	if old != nil && old.from > w.now && (seats == nil || t.from >= old.from) {
-		old.loose, old.gained, old.version = false, false, w.versions.holds
+		old.loose, old.gained, old.version = false, false, w.versions.gains
 		return
 	}
 	if old != nil {
@@ -55,7 +55,7 @@ func (w *walk) book(l *line) {
 	w.occupy(&b.holder, w.footprints(b.placement, e.spec.Select, e.spec.Place.Sharing), b.from, b.to)
 	l.booking, l.district.bookings, w.bookings = b, append(l.district.bookings, b), append(w.bookings, b)
 	w.displace(&b.holder)
-	b.version = w.versions.holds
+	b.version = w.versions.gains
 }
 
 // mayBook reports whether a senior is among the first of its district, and has no booking in another queue.

@@ -60,10 +60,10 @@ func demandOf(c Choice) demand {
 func (c *class) whole() bool    { return c.queue.WholeVnodes }
 func (c *class) usesGPUs() bool { return c.district.gpus || c.whole() }
 
-// usesAny reports whether some term could use the host.
-func (c *class) usesAny(h *host) bool {
+// uses reports whether some term could use the host of that number.
+func (c *class) uses(number int32) bool {
 	for i := range c.terms {
-		if c.terms[i].domain.has(h.number) {
+		if c.terms[i].domain.has(number) {
 			return true
 		}
 	}

@@ -75,24 +75,38 @@ func (x *timeSearch) seed(start int64) {
 		need = x.totalAsked()
 	}
 	for i := range x.s.index.slots {
-		h := x.hostAt(int32(i))
-		if !x.class.usesAny(h) {
+		slot := &x.s.index.slots[i]
+		if !x.class.uses(slot.number) {
 			continue
 		}
-		at, free := start, x.s.index.slots[i].free
-		for j := 0; x.evicting && j < len(h.runs); j++ {
-			if x.evicts(h.runs[j].by.run) {
-				free = free.plus(h.runs[j].total)
-			}
+		var at int64
+		if need.gpus > 0 && !x.evicting {
+			at = x.s.index.ebbs[slot.number].of(need.gpus)
+		} else {
+			at = x.firstChance(x.s.hosts[slot.number], need)
 		}
-		for j := 0; j < len(h.runs) && !free.covers(need); j++ {
-			at, free = max(at, h.runs[j].to), free.plus(h.runs[j].total)
-		}
-		if free.covers(need) {
-			x.changes.items = append(x.changes.items, change{at, int32(i)})
+		if at < never {
+			x.changes.items = append(x.changes.items, change{max(at, start), int32(i)})
 		}
 	}
 	x.changes.arrange()
+}
+
+// firstChance returns when a host's runs leave enough free in all.
+func (t *trial) firstChance(h *host, need amount) (at int64) {
+	free := h.slot.free
+	for i := 0; t.evicting && i < len(h.runs); i++ {
+		if t.evicts(h.runs[i].by.run) {
+			free = free.plus(h.runs[i].total)
+		}
+	}
+	for i := 0; i < len(h.runs) && !free.covers(need); i++ {
+		at, free = h.runs[i].to, free.plus(h.runs[i].total)
+	}
+	if !free.covers(need) {
+		return never
+	}
+	return at
 }
 
 // update recounts one host at the trial's start, and notes when that must be done again.

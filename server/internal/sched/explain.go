@@ -319,7 +319,7 @@ func (s *Scheduler) Explain(now int64, id job.ID) (Explanation, bool) {
 	}
 	position := map[string]int{}
 	for _, h := range s.hosts {
-		usable := slices.IndexFunc(trials, func(t *trial) bool { return t.class.usesAny(h) })
+		usable := slices.IndexFunc(trials, func(t *trial) bool { return t.class.uses(h.number) })
 		why := trials[max(usable, 0)].verdict(h)
 		if _, seen := position[why]; !seen {
 			position[why], x.Hosts = len(x.Hosts), append(x.Hosts, HostReason{Reason: why})

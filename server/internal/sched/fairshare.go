@@ -58,28 +58,26 @@ func newFairshare() fairshare {
 	return fairshare{shares: map[shareKey]*share{}, accounts: map[string]*account{}, halfLife: 1, typical: advance * wholeHost}
 }
 
-// halvings[i] is 2^(-1/2^(i+1)) in units of 2^-60. A square root is rounded alike on every machine.
-var halvings = func() (table [30]int64) {
+// decays[i][n] is 2^(-n/1024^(i+1)) in units of 2^-60. It is made of square roots, which every machine rounds alike.
+var decays = func() (tables [3][1024]int64) {
 	root := 0.5
-	for i := range table {
-		root = math.Sqrt(root)
-		table[i] = int64(root * (1 << 60))
+	for i := range tables {
+		tables[i][0] = 1 << 60
+		for bit := 512; bit > 0; bit /= 2 {
+			root = math.Sqrt(root)
+			for n := 0; n < 1024; n += 2 * bit {
+				tables[i][n+bit] = mulDiv(tables[i][n], int64(root*(1<<60)), 1<<60)
+			}
+		}
 	}
-	return table
+	return tables
 }()
 
 // remains returns the part of any usage that is left after some seconds, in units of 2^-60.
 func (f *fairshare) remains(seconds int64) int64 {
-	if seconds/f.halfLife >= 60 {
-		return 0
-	}
-	left, fraction := int64(1<<60)>>(seconds/f.halfLife), mulDiv(seconds%f.halfLife, 1<<len(halvings), f.halfLife)
-	for i, root := range halvings {
-		if fraction>>(len(halvings)-1-i)&1 != 0 {
-			left = mulDiv(left, root, 1<<60)
-		}
-	}
-	return left
+	fraction := mulDiv(seconds%f.halfLife, 1<<30, f.halfLife)
+	left := mulDiv(decays[0][fraction>>20], decays[1][fraction>>10%1024], 1<<60)
+	return mulDiv(left, decays[2][fraction%1024], 1<<60) >> (seconds / f.halfLife)
 }
 
 // accrued returns what is left, at their end, of so many seconds at a rate.

@@ -201,4 +201,5 @@ func (s *Scheduler) noteGain(h *host, from *holder) {
 		s.gains = s.gains[:0]
 	}
 	s.gains = append(s.gains, h)
+	s.versions.gains++
 }

@@ -129,7 +129,7 @@ func (s *Scheduler) suitors(now int64) (suitors []suitor) {
 func (h *host) idleCause(suitors []suitor) string {
 	nearest := 0
 	for _, s := range suitors {
-		if s.class.usesAny(h) && h.total.covers(s.leastOfAll()) {
+		if s.class.uses(h.number) && h.total.covers(s.leastOfAll()) {
 			nearest = max(nearest, slices.Index(idleCauses, s.obstacleOn(h)))
 		}
 	}

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"iter"
+	"math/bits"
 	"slices"
 	"sort"
 )
@@ -10,8 +11,28 @@ import (
 // then the fullest, which keeps empty hosts whole.
 type index struct {
 	slots []slot
-	stale bool // the hosts must be numbered anew
+	ebbs  []ebb // by the hosts' numbers
+	stale bool  // the hosts must be numbered anew
 }
+
+// ebb is when a host's runs leave 1, 2, 4 and 8 GPUs free. It spares a booking search from reading most hosts.
+type ebb [4]int64
+
+func ebbOf(h *host) (e ebb) {
+	at, free, runs := int64(-never), h.slot.free.gpus, h.runs
+	for i := range e {
+		for ; free < 1<<i && len(runs) > 0 && h.hasGPUs(); runs = runs[1:] {
+			at, free = runs[0].to, free+runs[0].total.gpus
+		}
+		if e[i] = at; free < 1<<i {
+			e[i] = never
+		}
+	}
+	return e
+}
+
+// of returns a moment before which so many GPUs, at least one, are not free.
+func (e *ebb) of(gpus int64) int64 { return e[min(bits.Len64(uint64(gpus)), len(e))-1] }
 
 type slot struct {
 	free     amount
@@ -53,10 +74,10 @@ func slotOf(h *host) slot {
 }
 
 func (x *index) rebuild(hosts []*host) {
-	x.slots, x.stale = x.slots[:0], false
+	x.slots, x.ebbs, x.stale = x.slots[:0], x.ebbs[:0], false
 	for _, h := range hosts {
 		h.slot = slotOf(h)
-		x.slots = append(x.slots, h.slot)
+		x.slots, x.ebbs = append(x.slots, h.slot), append(x.ebbs, ebbOf(h))
 	}
 	slices.SortFunc(x.slots, compareSlots)
 }
@@ -81,7 +102,7 @@ func (x *index) update(h *host) {
 	} else {
 		copy(x.slots[to+1:from+1], x.slots[to:])
 	}
-	x.slots[to] = h.slot
+	x.slots[to], x.ebbs[h.number] = h.slot, ebbOf(h)
 }
 
 // having yields, in order, the hosts on which at least need is free. It jumps over those short of GPUs or cores.

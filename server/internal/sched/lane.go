@@ -21,7 +21,7 @@ type entry struct {
 
 	left, right *entry
 	least       demand // in this subtree
-	oldest      *entry // likewise
+	since       int64  // the least eligible in this subtree
 }
 
 // extras is what the entries of one job share.
@@ -41,11 +41,18 @@ func compareEntries(a, b *entry) int {
 // tie puts an array's requeued elements before the rest of it.
 func (e *entry) tie() uint64 { return uint64(uint32(e.id.Index))<<16 | uint64(e.choice) }
 
-func older(a, b *entry) *entry {
-	if a == nil || b != nil && (b.eligible < a.eligible || b.eligible == a.eligible && compareEntries(b, a) < 0) {
-		return b
+// oldest returns the first entry of a tree among those that have waited longest.
+func oldest(tree *entry) *entry {
+	for {
+		switch {
+		case tree.left != nil && tree.left.since == tree.since:
+			tree = tree.left
+		case tree.eligible == tree.since:
+			return tree
+		default:
+			tree = tree.right
+		}
 	}
-	return a
 }
 
 // lane is the jobs of one class that are charged alike, in a treap.
@@ -75,17 +82,16 @@ type laneKey struct {
 func (l *lane) insert(e *entry) {
 	e.left, e.right, e.listed = nil, nil, true
 	l.root = insert(l.root, e)
-	l.summarise()
+	if at := e.position(); l.first == nil || at.above(&l.firstRank) {
+		l.first, l.firstRank = e, at
+	}
+	l.least = l.root.least
 	l.class.least = l.class.least.atMost(e.demand)
 }
 
 func (l *lane) remove(e *entry) {
 	l.root = remove(l.root, e)
 	e.left, e.right, e.listed = nil, nil, false
-	l.summarise()
-}
-
-func (l *lane) summarise() {
 	if l.first = l.root; l.root == nil {
 		return
 	}
@@ -102,10 +108,10 @@ func (e *entry) weight() uint64 {
 }
 
 func (e *entry) summarised() *entry {
-	e.least, e.oldest = e.demand, e
+	e.least, e.since = e.demand, e.eligible
 	for _, child := range [...]*entry{e.left, e.right} {
 		if child != nil {
-			e.least, e.oldest = e.least.atMost(child.least), older(e.oldest, child.oldest)
+			e.least, e.since = e.least.atMost(child.least), min(e.since, child.since)
 		}
 	}
 	return e
@@ -121,7 +127,7 @@ func insert(tree, e *entry) *entry {
 	default:
 		tree.right = insert(tree.right, e)
 	}
-	tree.least, tree.oldest = tree.least.atMost(e.demand), older(tree.oldest, e)
+	tree.least, tree.since = tree.least.atMost(e.demand), min(tree.since, e.eligible)
 	return tree
 }
 

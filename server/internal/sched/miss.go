@@ -54,7 +54,7 @@ func (s *Scheduler) review(now int64, c *class) bool {
 	if len(m.misses) > 0 && m.gains < len(s.gains) {
 		t, evicting := s.trial(now, c, demand{}, top), s.mayEvict(c)
 		for _, h := range s.gains[m.gains:] {
-			if s.hostNamed[h.Name] != h || !c.usesAny(h) {
+			if s.hostNamed[h.Name] != h || !c.uses(h.number) {
 				continue
 			}
 			m.misses = slices.DeleteFunc(m.misses, func(old miss) bool {

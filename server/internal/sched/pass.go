@@ -36,7 +36,7 @@ func (s *Scheduler) catchUp(now int64) {
 	if now >= s.nextEdge() || now < s.passed {
 		s.unsettle()
 	}
-	if now >= s.nextRanking() || now < s.passed {
+	if now >= s.nextRanking(busyRanking) || now < s.passed {
 		s.rerank(now)
 	}
 	s.passed = now

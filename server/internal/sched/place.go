@@ -104,7 +104,7 @@ func (t *trial) candidates(need amount) iter.Seq[*host] {
 			if t.narrow && slot.hasGPUs {
 				return
 			}
-			if h := t.s.hosts[slot.number]; t.class.usesAny(h) && !yield(h) {
+			if t.class.uses(slot.number) && !yield(t.s.hosts[slot.number]) {
 				return
 			}
 		}

@@ -92,7 +92,7 @@ func (t *trial) cheapestToClear() []*host {
 	least, total := t.leastOfAll(), t.totalAsked()
 	for _, slot := range t.s.index.slots {
 		h := t.s.hosts[slot.number]
-		if !t.class.usesAny(h) || t.claimed && !h.mayBelongTo(t.class.queue) {
+		if !t.class.uses(h.number) || t.claimed && !h.mayBelongTo(t.class.queue) {
 			continue
 		}
 		victims = victims[:0]

@@ -107,8 +107,9 @@ func (s *Scheduler) relist(job *entry) {
 			s.unlist(e)
 		} else if !e.listed {
 			e.lane.insert(e)
-			s.elect(e.lane.line)
-			s.settled = false
+			if s.settled = false; e.lane.first == e || s.overdue(e) {
+				s.elect(e.lane.line)
+			}
 		}
 	}
 }

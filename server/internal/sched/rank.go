@@ -109,17 +109,24 @@ func (s *Scheduler) overdue(e *entry) bool {
 
 // elect finds a line's senior.
 func (s *Scheduler) elect(l *line) {
-	var first, oldest *entry
+	var best, eldest *lane
 	for _, lane := range l.lanes {
 		if lane.root == nil || lane.shelved {
 			continue
 		}
-		if oldest = older(oldest, lane.root.oldest); first == nil || compareEntries(lane.first, first) < 0 {
-			first = lane.first
+		if best == nil || lane.firstRank.above(&best.firstRank) {
+			best = lane
+		}
+		if s.policy.Order == smallFirst && (eldest == nil || lane.root.since < eldest.root.since ||
+			lane.root.since == eldest.root.since && compareEntries(oldest(lane.root), oldest(eldest.root)) < 0) {
+			eldest = lane
 		}
 	}
-	if oldest != nil && s.overdue(oldest) {
-		first = oldest
+	var first *entry
+	if eldest != nil && s.overdue(oldest(eldest.root)) {
+		first = oldest(eldest.root)
+	} else if best != nil {
+		first = best.first
 	}
 	if first != l.senior {
 		s.appoint(l, first)
@@ -188,9 +195,12 @@ func (s *Scheduler) seniorRank(e *entry, q *queue, factor, served int64) rank {
 	return r
 }
 
-// nextRanking returns when ranks are next brought up to date: each minute, or oftener if jobs age fast.
-func (s *Scheduler) nextRanking() int64 {
-	return s.fairshare.ranked + min(60, max(1, s.policy.AgeLimit/16))
+// The most seconds for which ranks stand: when there is a pass anyway, and when nothing happens.
+const busyRanking, idleRanking = 60, 600
+
+// nextRanking returns when ranks are next brought up to date, which is sooner if jobs age fast.
+func (s *Scheduler) nextRanking(most int64) int64 {
+	return s.fairshare.ranked + min(most, max(1, s.policy.AgeLimit/16))
 }
 
 func (s *Scheduler) rerank(now int64) {
@@ -205,7 +215,7 @@ func (s *Scheduler) rerank(now int64) {
 		s.promote(l)
 	}
 	for _, b := range s.bookings {
-		b.loose = b.loose || b.gained || b.from <= now || b.version != s.versions.holds
+		b.loose = b.loose || b.gained || b.from <= now || b.version != s.versions.gains
 	}
 	s.settled = false
 }

@@ -49,6 +49,7 @@ type Scheduler struct {
 	versions versions
 	settled  bool  // a pass would decide nothing
 	passed   int64 // when the last pass ran
+	tidied   int64
 	walk     *walk // during a pass
 	scratch  scratch
 	fits     int64 // hosts examined, for benchmarks
@@ -62,6 +63,7 @@ type versions struct {
 	misses   int64 // anything that may let any job start
 	claims   int64 // a host has left its owner
 	holds    int64
+	gains    int64 // a hold has gone
 	walks    int64
 }
 
@@ -78,6 +80,10 @@ func New() *Scheduler {
 
 // Tick forgets what is of no more use. Calling it late changes no decision.
 func (s *Scheduler) Tick(now int64) {
+	if now/tidyEvery == s.tidied/tidyEvery {
+		return
+	}
+	s.tidied = now
 	s.sweep()
 	s.fairshare.forget(now)
 	used := map[*domain]bool{}
@@ -93,8 +99,11 @@ func (s *Scheduler) Tick(now int64) {
 	}
 }
 
-// spareDomains are kept for jobs to come, since making one reads every host.
-const spareDomains = 64
+const (
+	tidyEvery = 3600
+	// spareDomains are kept for jobs to come, since making one reads every host.
+	spareDomains = 64
+)
 
 // sweep drops the classes and lines that have no job left.
 func (s *Scheduler) sweep() {
@@ -123,7 +132,7 @@ func (s *Scheduler) unsettle() {
 func (s *Scheduler) WakeAt() int64 {
 	at := s.nextEdge()
 	if len(s.bookings) > 0 && s.policy.Order != fifo {
-		at = min(at, s.nextRanking())
+		at = min(at, s.nextRanking(idleRanking))
 	}
 	if at == never || !s.policy.Enabled {
 		return 0
