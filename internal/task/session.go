@@ -2,6 +2,7 @@
 package task
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -101,17 +102,38 @@ func (s session) relayInput(input io.Reader) {
 		return
 	}
 	defer l.close()
-	block := make([]byte, 256<<10)
+	blocks := readAhead(input)
 	for offset := int64(0); ; {
-		n, readErr := input.Read(block)
-		for data := block[:n]; len(data) > 0 || readErr != nil; {
-			answer, err := l.call(stream.Call{Write: &stream.Write{Offset: offset, Data: data, EOF: readErr != nil}})
+		data, more := <-blocks
+		for range len(blocks) { // what came during the last call shares the next
+			data = append(data, <-blocks...)
+		}
+		for len(data) > 0 || !more {
+			answer, err := l.call(stream.Call{Write: &stream.Write{Offset: offset, Data: data, EOF: !more}})
 			if taken := answer.Offset - offset; err != nil || answer.Closed || taken < 0 || taken > int64(len(data)) {
 				return
 			}
 			data, offset = data[answer.Offset-offset:], answer.Offset
 		}
 	}
+}
+
+// readAhead holds up to 1 MiB of input, and closes the channel at its end.
+func readAhead(input io.Reader) <-chan []byte {
+	blocks := make(chan []byte, 16)
+	go func() {
+		defer close(blocks)
+		for block := make([]byte, 64<<10); ; {
+			n, err := input.Read(block)
+			if n > 0 {
+				blocks <- bytes.Clone(block[:n])
+			}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	return blocks
 }
 
 // catchSignals holds the signals that are meant for tasks, from before those start.
