@@ -28,9 +28,12 @@ echo "$*" | grep -Ex -- '--nnodes 2 --node-rank [01] --nproc-per-node 8 --master
 test -d "$4" && test -n "$CUDA_VISIBLE_DEVICES"
 `
 
-// TestUsersGuide makes a scenario of each section that has a console block, with the files that the section shows.
-func TestUsersGuide(t *testing.T) {
-	page, err := os.ReadFile("../docs/users.md")
+func TestUsersGuide(t *testing.T)  { runGuide(t, "../docs/users.md") }
+func TestAdminsGuide(t *testing.T) { runGuide(t, "../docs/admin.md") }
+
+// runGuide makes a scenario of each section that has a console block, with the files that the section shows.
+func runGuide(t *testing.T, path string) {
+	page, err := os.ReadFile(path)
 	check(t, err)
 	var scenarios []string
 	for section := range strings.SplitSeq(string(page), "\n## ") {

@@ -3,11 +3,12 @@ VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/ver
 RELEASE ?= 1
 DIST ?= dist
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+STAGE := .cache/packages
 # RHEL 8's.
 OLDEST_GLIBC := 2.28
 OLD_GLIBC_FLAGS := $(CURDIR)/packaging/old-glibc.S -Wl,-z,lazy,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
 
-.PHONY: install install-built packages test-packages docs
+.PHONY: install install-built packages package-files test-packages docs
 
 install: all
 	@$(MAKE) --no-print-directory install-built
@@ -27,21 +28,33 @@ install-built:
 	cp -R --no-preserve=mode LICENSE docs/* $(to)/share/doc/kerf; \
 	install -m 644 hooks/examples/*.py $(to)/share/doc/kerf/examples
 
-packages: work := .cache/packages
 packages:
-	rm -rf $(work)/root
-	$(MAKE) --no-print-directory BIN=$(work)/bin all
-	go build -o $(work)/bin/ -ldflags='-s -w -extldflags "$(OLD_GLIBC_FLAGS)"' ./cmd/kerf-nvml
-	@newest=$$(objdump -T $(work)/bin/kerf-nvml | sed -n 's/.*GLIBC_\([0-9.]*\).*/\1/p' | sort -V | tail -1); \
+	rm -rf $(STAGE)/root
+	$(MAKE) --no-print-directory BIN=$(STAGE)/bin all
+	go build -o $(STAGE)/bin/ -ldflags='-s -w -extldflags "$(OLD_GLIBC_FLAGS)"' ./cmd/kerf-nvml
+	@newest=$$(objdump -T $(STAGE)/bin/kerf-nvml | sed -n 's/.*GLIBC_\([0-9.]*\).*/\1/p' | sort -V | tail -1); \
 	printf '%s\n' "$${newest:?}" $(OLDEST_GLIBC) | sort -VC || \
 		{ echo "kerf-nvml needs glibc $$newest: see packaging/old-glibc.S, or build on glibc $(OLDEST_GLIBC)" >&2; exit 1; }
-	$(MAKE) --no-print-directory BIN=$(work)/bin DESTDIR=$(work)/root PREFIX=/usr install-built
-	gzip -9n $(work)/root/usr/share/man/man?/*
-	install -d $(work)/root/opt/pbs $(work)/root/opt/pbs/bin $(DIST)
-	for name in $(PBS_COMMANDS); do ln -s ../../../usr/bin/$$name $(work)/root/opt/pbs/bin; done
+	$(MAKE) --no-print-directory BIN=$(STAGE)/bin DESTDIR=$(STAGE)/root PREFIX=/usr install-built
+	gzip -9n $(STAGE)/root/usr/share/man/man?/*
+	install -d $(STAGE)/root/opt/pbs $(STAGE)/root/opt/pbs/bin
+	for name in $(PBS_COMMANDS); do ln -s /usr/bin/$$name $(STAGE)/root/opt/pbs/bin; done
+	@$(MAKE) --no-print-directory package-files
+
+package-files:
+	mkdir -p $(DIST)
 	for package in kerf kerf-opt-pbs; do for format in deb rpm; do \
 		VERSION=$(VERSION) RELEASE=$(RELEASE) ARCH=$$(go env GOARCH) $(NFPM) package -f packaging/$$package.yaml -p $$format -t $(DIST) || exit; \
 	done; done
+
+# Needs what test-vm does, and systemd, rpm and micromamba. The same files under a higher release stand for an upgrade.
+test-packages:
+	rm -rf $(STAGE)/old $(STAGE)/new
+	$(MAKE) --no-print-directory packages DIST=$(STAGE)/old RELEASE=1
+	$(MAKE) --no-print-directory package-files DIST=$(STAGE)/new RELEASE=2
+	packaging/test/old-glibc $(STAGE) $(OLDEST_GLIBC)
+	KERF_VM_SYSTEMD=2 e2e/vm/run packaging/test/lifecycle $(STAGE) deb mom
+	KERF_VM_SYSTEMD=1 e2e/vm/run packaging/test/lifecycle $(STAGE) rpm up
 
 docs:
 	KERF_UPDATE=1 go test ./internal/manual -count=1 -run Reference

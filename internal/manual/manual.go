@@ -21,7 +21,7 @@ var templates embed.FS
 func render(name string, data any) ([]byte, error) {
 	page, err := template.New(name).Funcs(template.FuncMap{
 		"join": strings.Join, "upper": strings.ToUpper, "lines": strings.Lines, "version": func() string { return version.Number },
-		"roff": roff, "cell": cell, "sh": shellWord, "fish": fishWord, "zsh": zshText,
+		"roff": roff, "closes": closes, "cell": cell, "sh": shellWord, "fish": fishWord, "zsh": zshText,
 	}).ParseFS(templates, "templates/"+name)
 	if err != nil {
 		return nil, err
@@ -85,6 +85,11 @@ func roff(text string) string {
 		return `\&` + text
 	}
 	return text
+}
+
+// closes reports whether a line of help was ended on purpose, and not because it was full.
+func closes(line string) bool {
+	return strings.HasSuffix(line, ".\n") || strings.HasSuffix(line, "]\n")
 }
 
 // cell makes a text safe in a Markdown table.
