@@ -80,7 +80,6 @@ func (l *line) job(r *Record) {
 	run := j.Run
 	switch {
 	case r.Kind == Queued:
-		run = nil
 	case run != nil:
 		l.number("start", run.Started)
 		l.spec("exec_host", run.ExecHost)

@@ -108,7 +108,9 @@ func (o *overview) addHosts(snapshot *watch.Snapshot) {
 		shown := hostOf(h)
 		o.Hosts, places[shown.Name] = append(o.Hosts, shown), shown.Vnodes
 	}
-	slices.SortFunc(o.Hosts, func(a, b host) int { return compareNames(a.Name, b.Name) })
+	slices.SortFunc(o.Hosts, func(a, b host) int {
+		return cmp.Or(cmp.Compare(len(b.Vnodes), len(a.Vnodes)), compareNames(a.Name, b.Name))
+	})
 	for _, j := range snapshot.Active {
 		if j.Run.Paused {
 			continue

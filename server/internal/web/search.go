@@ -91,7 +91,7 @@ func (s *site) search(r *http.Request) (*found, error) {
 	result.addTimeline(snapshot, words)
 	reasons, err := s.source.Reasons(ctx, result.addQueue(snapshot, words, page))
 	for i, reason := range reasons {
-		result.Queue[i].Reason, result.Queue[i].Estimate = reason.Text, reason.Start
+		result.Queue[i].Reason, result.Queue[i].Estimate = strings.TrimPrefix(reason.Text, "Not Running: "), reason.Start
 	}
 	return result, err
 }

@@ -43,7 +43,7 @@ function showQueue(found, now) {
     cell(job.user), cell(job.queue), cell(states[job.state] ?? job.state),
     figure(number(job.gpus)), figure(number(job.cores)), figure(duration(now - job.since)),
     cell(job.estimate ? moment(job.estimate, now) : "–"), cell(job.reason))));
-  fill("pages", count(found.matches, "job") + (found.pages > 1 ? `, page ${number(page + 1)} of ${number(found.pages)}` : ""));
+  fill("pages", count(found.matches, "row") + (found.pages > 1 ? `, page ${number(page + 1)} of ${number(found.pages)}` : ""));
 }
 
 // Addresses are relative, so the page works under any prefix of a proxy.

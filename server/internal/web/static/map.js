@@ -3,7 +3,7 @@ import { byId, count, element, fill } from "./dom.js";
 
 const canvas = byId("map");
 const legend = {
-  free: "free", busy: "busy", working: "over 70% used", slack: "10–70%", unused: "under 10%",
+  free: "free", busy: "busy, no reading", working: "over 70% used", slack: "10–70%", unused: "under 10%",
   cores: "cores only", offline: "offline", down: "down",
 };
 let overview = { hosts: [] };

@@ -1,0 +1,48 @@
+# Example alert rules for Prometheus. They expect a scrape job named kerf, with every server of one cluster.
+groups:
+  - name: kerf
+    rules:
+      - alert: KerfNoLeader
+        expr: absent(kerf_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No server leads: running jobs go on, and no new one starts"}
+      - alert: KerfServerDown
+        expr: up{job="kerf"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The server at {{ $labels.instance }} does not answer"}
+      - alert: KerfHostsDown
+        expr: kerf_hosts{state="down"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} hosts are down, and nobody has set them offline; see pbsnodes -l"}
+      - alert: KerfGPUsOffline
+        expr: sum by (model) (kerf_gpus{state="offline"}) / sum by (model) (kerf_gpus) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Over a tenth of the {{ $labels.model }} GPUs are out of service"}
+      - alert: KerfGPUsStranded
+        expr: sum by (model, cause) (kerf_gpus_idle{cause="no cores or memory beside it"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "Jobs wait while {{ $labels.model }} GPUs stand idle: {{ $labels.cause }}"}
+      - alert: KerfGPUsHeldUnused
+        expr: kerf_gpus_working / kerf_gpus_measured < 0.1
+        for: 2h
+        labels: {severity: info}
+        annotations: {summary: "Jobs in {{ $labels.queue }} use under a tenth of the GPU time that they hold; see idle_gpu.after"}
+      - alert: KerfLongWait
+        expr: kerf_longest_wait_seconds > 3 * 86400
+        labels: {severity: info}
+        annotations: {summary: "A job in {{ $labels.queue }} has waited over three days; see qstat --why"}
+      - alert: KerfSlowJournal
+        expr: histogram_quantile(0.99, rate(kerf_journal_sync_seconds_bucket[10m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The journal's disk is slow, and every qsub waits for it"}
+      - alert: KerfSlowScheduler
+        expr: rate(kerf_scheduler_pass_seconds_sum[10m]) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Scheduling takes over half of the server's time"}
