@@ -62,7 +62,7 @@ func (h *host) checkServer(ctx context.Context, r *report) {
 	}
 	a := h.cluster()
 	if a.err != nil {
-		r.fail(a.err.Error(), "mend what follows, if anything does; otherwise see the logs of this daemon and the server")
+		r.fail(a.err.Error(), "see the logs of this daemon and of the server")
 		reach(ctx, r, servers)
 		return
 	}
