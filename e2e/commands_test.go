@@ -87,7 +87,6 @@ func switchUser(ts *testscript.TestScript, args []string) {
 	ts.Check(err)
 	ts.Setenv("USER", who.Username)
 	ts.Setenv("LOGNAME", who.Username)
-	ts.Setenv("HOME", who.HomeDir)
 }
 
 func up(ts *testscript.TestScript, args []string) {

@@ -63,7 +63,7 @@ func runScripts(t *testing.T, files ...string) {
 				return err
 			}
 			env.Vars = append(env.Vars, environment(bin, env.WorkDir)...)
-			env.Vars = append(env.Vars, "USER="+me.Username, "LOGNAME="+me.Username, "HOME="+me.HomeDir)
+			env.Vars = append(env.Vars, "USER="+me.Username, "LOGNAME="+me.Username)
 			return os.Chmod(env.WorkDir, 0o777|fs.ModeSticky)
 		},
 		Condition: func(name string) (bool, error) {
@@ -75,9 +75,9 @@ func runScripts(t *testing.T, files ...string) {
 	})
 }
 
-// environment points the commands at a cluster of the test's own.
+// environment points the commands at a cluster of the test's own, whose jobs do not run the developer's profile.
 func environment(bin, work string) []string {
-	return []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "KERF_DIR=" + filepath.Join(work, "cluster"), "TZ=UTC", "TERM=dumb"}
+	return []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "KERF_DIR=" + filepath.Join(work, "cluster"), "HOME=" + work, "TZ=UTC", "TERM=dumb"}
 }
 
 func publicDir(tb testing.TB) string {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -87,6 +88,10 @@ func query(key string) (*User, error) {
 		return nil, err
 	}
 	user := &User{Name: fields[0], UID: ids[0], GID: ids[1], Home: fields[5], Shell: fields[6], GIDs: ids[1:]}
+	// Whoever starts a daemon may have moved their own home, as containers and tests do.
+	if home := os.Getenv("HOME"); int(user.UID) == os.Geteuid() && strings.HasPrefix(home, "/") {
+		user.Home = home
+	}
 	return user, user.findGroups()
 }
 
