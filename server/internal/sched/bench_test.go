@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -108,21 +110,32 @@ func (s *site) endOne() {
 	}
 }
 
+func threadTime() time.Duration {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now); err != nil {
+		panic(err)
+	}
+	return time.Duration(now.Nano())
+}
+
 // measure times submits and ends by turns, each up to its last decision.
+// Its percentiles are of CPU time, which other work on the machine disturbs less than ns/op.
 func (s *site) measure(b *testing.B) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	s.decide()
 	runtime.GC()
 	var times []time.Duration
 	fits := s.fits
 	for i := 0; b.Loop(); i++ {
-		j, began := s.nextJob(), time.Now()
+		j, began := s.nextJob(), threadTime()
 		if i%2 == 0 {
 			s.Enqueue(s.now, j)
 		} else {
 			s.endOne()
 		}
 		s.decide()
-		times = append(times, time.Since(began))
+		times = append(times, threadTime()-began)
 	}
 	slices.Sort(times)
 	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")

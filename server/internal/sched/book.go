@@ -15,16 +15,18 @@ type booking struct {
 	from, to  int64
 	placement vnode.Placement
 	gained    bool  // one of its hosts has more room than when it was made
-	loose     bool  // it must be searched for again
-	version   int64 // of the gains when it last was
+	searched  int64 // when its time was last searched for
+	version   int64 // of the gains then
 }
 
 const (
 	// fairBookings is how many seniors of a district book. The others get their turn as they age.
 	// More would cost a search each whenever the first is displaced, for room that is far off.
 	fairBookings = 8
-	// A booking on more than narrowBooking hosts moves forward at each ranking, and not at each job's end.
+	// A booking on more than narrowBooking hosts moves forward about once a minute, and not at each job's end.
 	narrowBooking = 32
+	// searchBudget is the hosts that one pass reads for moves that can wait for a later one.
+	searchBudget = 10_000
 )
 
 // book makes a senior's booking, or moves it forward.
@@ -33,14 +35,17 @@ func (w *walk) book(l *line) {
 	if old == nil && (l.unbookable == state || !w.mayBook(l)) {
 		return
 	}
-	if old != nil && !old.loose && !(old.gained && len(old.hosts) <= narrowBooking) {
+	if old != nil && !w.worthMoving(old) {
 		return
 	}
-	e := l.senior
+	e, before := l.senior, int64(never)
+	if old != nil && old.from > w.now {
+		before = old.from
+	}
 	t := w.trial(w.now, e.lane.class, e.demand, l.rank)
-	seats := t.earliest()
-	if old != nil && old.from > w.now && (seats == nil || t.from >= old.from) {
-		old.loose, old.gained, old.version = false, false, w.versions.gains
+	seats := t.earliest(before)
+	if seats == nil && before != never {
+		old.gained, old.searched, old.version = false, w.now, w.versions.gains
 		return
 	}
 	if old != nil {
@@ -55,7 +60,20 @@ func (w *walk) book(l *line) {
 	w.occupy(&b.holder, w.footprints(b.placement, e.spec.Select, e.spec.Place.Sharing), b.from, b.to)
 	l.booking, l.district.bookings, w.bookings = b, append(l.district.bookings, b), append(w.bookings, b)
 	w.displace(&b.holder)
-	b.version = w.versions.gains
+	b.searched, b.version = w.now, w.versions.gains
+}
+
+// worthMoving reports whether to search for an earlier time: at once if the booking's own hosts have gained room,
+// and from time to time if others have.
+func (w *walk) worthMoving(b *booking) bool {
+	if b.to <= w.now || b.gained && len(b.hosts) <= narrowBooking {
+		return true
+	}
+	if w.now < b.searched+w.rankingInterval(busyRanking) || b.version == w.versions.gains && b.from > w.now || w.searched >= searchBudget {
+		return false
+	}
+	w.searched += len(b.entry.lane.class.terms[0].domain.hosts)
+	return true
 }
 
 // mayBook reports whether a senior is among the first of its district, and has no booking in another queue.

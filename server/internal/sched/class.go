@@ -86,7 +86,7 @@ func (s *Scheduler) classFor(choice Choice) *class {
 		}
 	}
 	for _, name := range s.counted {
-		if name != "mem" {
+		if name != "mem" && name != "" {
 			key = strconv.AppendInt(append(key, 0), spec.Resources.N(name), 36)
 		}
 	}

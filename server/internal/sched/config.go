@@ -115,7 +115,7 @@ func countedResources(p Policy) []string {
 		add(q.Limits, q.Available)
 	}
 	slices.Sort(names)
-	return without(slices.Compact(names), "")
+	return slices.Compact(names)
 }
 
 // Check reports settings that cannot work on these hosts. With no hosts it has nothing to judge by.

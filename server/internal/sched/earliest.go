@@ -18,14 +18,16 @@ type timeSearch struct {
 	changes heap[change]
 	open    map[int32][]int64 // by slot, the capacity for each term of the hosts that have any
 	totals  []int64
+	counts  []int64
+	needed  amount // on any host that is to be of use
 }
 
 // manyHosts is more choice than a placement needs, and more than it is cheap to try at every moment.
 const manyHosts = 64
 
-// earliest finds the first start after now at which the job fits, and leaves the trial at it.
+// earliest finds the first start, after now and before some moment, at which the job fits, and leaves the trial at it.
 // Jobs that would give way count as gone.
-func (t *trial) earliest() []seat {
+func (t *trial) earliest(before int64) []seat {
 	c, start := t.class, t.now+1
 	if r := c.queue.reservation; r != nil {
 		start = max(start, r.Start)
@@ -34,19 +36,23 @@ func (t *trial) earliest() []seat {
 		return nil
 	}
 	evicting := t.s.mayEvict(c)
-	search := timeSearch{trial: t, open: map[int32][]int64{}, totals: make([]int64, len(c.terms))}
+	search := timeSearch{trial: t, open: map[int32][]int64{}, totals: make([]int64, len(c.terms)), counts: c.counts(), needed: t.leastOfAll()}
+	if c.oneHost() {
+		search.needed = t.totalAsked()
+	}
 	t.evicting = evicting
-	search.seed(start)
+	search.seed(start, before)
 	defer func() { t.s.scratch.changes = search.changes.items }()
 	failures, skip, surplus := 0, 0, 0
-	for len(search.changes.items) > 0 {
+	more := func() bool { return len(search.changes.items) > 0 && search.changes.items[0].at < before }
+	for more() {
 		next := search.changes.pop()
 		t.begin(next.at)
 		t.evicting, t.borrowing = evicting, c.mayBorrow()
 		if search.update(next.slot); !search.enough() {
 			continue
 		}
-		last := len(search.changes.items) == 0
+		last := !more()
 		if surplus++; !last && search.changes.items[0].at == next.at && surplus < manyHosts {
 			continue
 		}
@@ -68,12 +74,9 @@ func (t *trial) earliest() []seat {
 func (x *timeSearch) hostAt(slot int32) *host { return x.s.hosts[x.s.index.slots[slot].number] }
 
 // seed gives each host a first moment that is no later than its first real chance.
-func (x *timeSearch) seed(start int64) {
+func (x *timeSearch) seed(start, before int64) {
 	x.changes = heap[change]{x.s.scratch.changes[:0], func(a, b *change) bool { return a.at < b.at || a.at == b.at && a.slot < b.slot }}
-	need := x.leastOfAll()
-	if x.class.oneHost() {
-		need = x.totalAsked()
-	}
+	need := x.needed
 	for i := range x.s.index.slots {
 		slot := &x.s.index.slots[i]
 		if !x.class.uses(slot.number) {
@@ -85,7 +88,7 @@ func (x *timeSearch) seed(start int64) {
 		} else {
 			at = x.firstChance(x.s.hosts[slot.number], need)
 		}
-		if at < never {
+		if at < before {
 			x.changes.items = append(x.changes.items, change{max(at, start), int32(i)})
 		}
 	}
@@ -112,12 +115,17 @@ func (t *trial) firstChance(h *host, need amount) (at int64) {
 // update recounts one host at the trial's start, and notes when that must be done again.
 func (x *timeSearch) update(slot int32) {
 	h, terms := x.hostAt(slot), x.class.terms
+	barred := x.barredUntil(h)
+	if barred > x.from && x.open[slot] == nil {
+		x.changes.push(change{barred, slot})
+		return
+	}
 	capacities := x.open[slot]
 	if capacities == nil {
 		capacities = make([]int64, len(terms))
 	}
 	r := x.room(h)
-	whole := !x.class.oneHost() || x.seats(&r, x.class.counts())
+	whole := !x.class.oneHost() || x.seats(&r, x.counts)
 	for i := range terms {
 		x.totals[i] -= capacities[i]
 		if capacities[i] = 0; whole {
@@ -147,6 +155,16 @@ func (x *timeSearch) update(slot int32) {
 	if next != never {
 		x.changes.push(change{next, slot})
 	}
+}
+
+// barredUntil returns the end of a promise that by itself leaves too little of a host, or 0.
+func (x *timeSearch) barredUntil(h *host) (until int64) {
+	for i := range h.plans {
+		if k := &h.plans[i]; k.from < x.to && k.to > until && !h.total.minus(k.total).covers(x.needed) && x.heeds(k.by) {
+			until = k.to
+		}
+	}
+	return until
 }
 
 func (x *timeSearch) enough() bool {

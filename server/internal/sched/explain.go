@@ -79,7 +79,7 @@ func (s *Scheduler) gate(now int64, e *entry, counters []*counter, at rank) stri
 	case r == nil && q.Reservation != "":
 		return "reservation " + q.Reservation + " holds no room"
 	case r != nil && now < r.Start:
-		return fmt.Sprintf("reservation %s begins %s", r.ID, describeTime(now-1, r.Start))
+		return fmt.Sprintf("reservation %s begins in %s", r.ID, selectspec.Duration(r.Start-now))
 	case r != nil && !e.lane.class.openEnded && now+e.walltime > r.End:
 		return fmt.Sprintf("its walltime is longer than the %s left of reservation %s", selectspec.Duration(max(0, r.End-now)), r.ID)
 	case !q.Started:
@@ -109,6 +109,8 @@ func (s *Scheduler) wantOfRoom(now int64, e *entry, at rank) string {
 		return "can never run as things are: " + v.impossible
 	case !s.possible(c, e.demand, false):
 		return "needs hosts that are offline or down"
+	case c.queue.tenant != nil && t.claimsLeft(c.queue.tenant) < 1:
+		return fmt.Sprintf("needs more room than is left on the %s that its queue owns", plural(c.queue.OwnedHosts, "host"))
 	}
 	chunk := &c.terms[0]
 	each := t.least(chunk)
@@ -246,17 +248,20 @@ func (t *trial) busy(h *host, chunk *term, need amount) string {
 	}) {
 		return "not in the reservation"
 	}
-	if t.from == t.now {
-		idle, _ := available(&room{host: h, free: h.free}, chunk)
-		if why := lacks(idle, need, "free"); why != "" {
-			return why
-		}
+	if within := c.queue.reservation; within != nil && t.from < never && (t.from < within.Start || t.to > within.End) {
+		return "in the reservation, but not for the job's whole time"
 	}
 	r := t.room(h)
 	if t.capacity(&r, chunk) > 0 {
 		return ""
 	}
 	total, vnodes := available(&r, chunk)
+	if idle, _ := available(&room{host: h, free: h.free}, chunk); t.from == t.now && !idle.atLeast(total).covers(need) {
+		if total.gpus > idle.gpus || total.cpus > idle.cpus {
+			return lacks(total, need, "free or preemptible")
+		}
+		return lacks(idle, need, "free")
+	}
 	for i, each := range chunk.custom {
 		if name := c.custom[i]; r.custom[i] < each {
 			return fmt.Sprintf("%s: %s free, %s needed", name, t.s.showResource(name, max(0, r.custom[i])), t.s.showResource(name, each))
@@ -315,7 +320,10 @@ func (s *Scheduler) Explain(now int64, id job.ID) (Explanation, bool) {
 	var trials []*trial
 	for _, e := range first.choices() {
 		t := s.trial(now, e.lane.class, e.demand, s.rankOf(e))
-		t.borrowing, trials = t.class.mayBorrow(), append(trials, t)
+		t.borrowing, t.evicting, trials = t.class.mayBorrow(), s.mayEvict(t.class), append(trials, t)
+		if p := s.pinOf(e); p != nil {
+			t.ignored = &p.holder
+		}
 	}
 	position := map[string]int{}
 	for _, h := range s.hosts {
@@ -345,29 +353,45 @@ func (t *trial) verdict(h *host) (why string) {
 		r := t.room(h)
 		chunks = max(chunks, t.capacity(&r, chunk))
 	}
-	switch {
-	case chunks == 0:
+	if chunks == 0 {
 		return why
-	case t.class.chunks == 1:
-		return "has room"
 	}
-	return fmt.Sprintf("room for %d of %d chunks", chunks, t.class.chunks)
+	if why = "has room"; t.class.chunks > 1 {
+		why = fmt.Sprintf("room for %d of %d chunks", chunks, t.class.chunks)
+	}
+	gentle := *t
+	if gentle.evicting = false; t.evicting && !gentle.takesAChunk(h) {
+		why += " once preemptible jobs have left"
+	}
+	return why
 }
 
 // roughStart adds, to the first time at which the job fits, the time that its hosts need for the work ranked ahead.
 func (s *Scheduler) roughStart(now int64, e *entry) int64 {
 	c, at := e.lane.class, s.rankOf(e)
 	t := s.trial(now, c, e.demand, at)
-	if !s.policy.Enabled || !c.queue.Started || t.earliest() == nil {
+	if !s.policy.Enabled || !c.queue.Started || t.earliest(never) == nil {
 		return 0
 	}
 	start := t.from
-	if limit := full(s.countersOf(e.lane), e.spec); limit != nil {
+	if limit := s.limiting(now, s.countersOf(e.lane), e, &at); limit != nil {
 		frees := counter{max: limit.max, used: limit.used, charges: limit.charges, kept: limit.need(e.spec)}
+		if limit.keptIn == s.versions.walks && limit.keptFor.above(&at) {
+			frees.kept = max(frees.kept, limit.kept)
+		}
 		if frees.foresee(); frees.outlook.spare < 0 {
 			return 0
 		}
 		start = max(start, frees.outlook.at)
+	}
+	if s.atMaxRunning(e) {
+		firstEnd := int64(never)
+		for id, r := range s.runs {
+			if id.Seq == e.id.Seq {
+				firstEnd = min(firstEnd, r.end())
+			}
+		}
+		start = max(start, firstEnd)
 	}
 	var capacity amount
 	for _, h := range c.terms[0].domain.hosts {

@@ -31,6 +31,7 @@ type trial struct {
 
 // scratch is memory that one call after another uses.
 type scratch struct {
+	resting []*line
 	changes []change
 	turns   []turn
 	key     []byte

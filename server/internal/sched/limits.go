@@ -133,6 +133,9 @@ func full(counters []*counter, spec *job.Spec) *counter {
 
 // atLimit reports whether a limit stops every job of a lane.
 func (s *Scheduler) atLimit(l *lane) bool {
+	if len(s.counted) == 0 {
+		return false
+	}
 	c := full(s.countersOf(l), l.limitSpec)
 	return c != nil && c.resource != "mem"
 }

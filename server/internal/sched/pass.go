@@ -21,13 +21,13 @@ func (s *Scheduler) Pass(now int64) Plan {
 	if s.settled {
 		return nil
 	}
-	w := &walk{Scheduler: s, now: now, turns: heap[turn]{items: s.scratch.turns, before: turnBefore}}
+	w := &walk{Scheduler: s, now: now, turns: heap[turn]{items: s.scratch.turns, before: turnBefore}, resting: s.scratch.resting}
 	s.walk = w
 	for i := 0; i < maxIdleWalks+len(w.plan) && !s.settled && !w.full(); i++ {
 		s.settled = true
 		w.run()
 	}
-	s.walk, s.settled, s.scratch.turns = nil, s.settled && !w.full(), w.turns.items[:0]
+	s.walk, s.settled, s.scratch.turns, s.scratch.resting = nil, s.settled && !w.full(), w.turns.items[:0], w.resting[:0]
 	return w.plan
 }
 
@@ -36,7 +36,7 @@ func (s *Scheduler) catchUp(now int64) {
 	if now >= s.nextEdge() || now < s.passed {
 		s.unsettle()
 	}
-	if now >= s.nextRanking(busyRanking) || now < s.passed {
+	if now >= s.fairshare.ranked+s.rankingInterval(busyRanking) || now < s.passed {
 		s.rerank(now)
 	}
 	s.passed = now
@@ -45,10 +45,12 @@ func (s *Scheduler) catchUp(now int64) {
 // walk visits the waiting jobs in order of rank.
 type walk struct {
 	*Scheduler
-	now   int64
-	plan  Plan
-	turns heap[turn]
-	at    rank
+	now      int64
+	plan     Plan
+	turns    heap[turn]
+	at       rank
+	resting  []*line // those whose seniors have no turn
+	searched int     // hosts, out of searchBudget
 	// reviewed is how far all classes have seen the gains.
 	reviewed [3]int64
 }
@@ -112,7 +114,7 @@ func (w *walk) begin() {
 	w.sweep()
 	w.unshelve()
 	w.versions.walks++
-	w.settled, w.turns.items = true, w.turns.items[:0]
+	w.settled, w.turns.items, w.resting = true, w.turns.items[:0], w.resting[:0]
 	for _, c := range w.classes {
 		w.review(w.now, c)
 		m := &c.memory
@@ -122,7 +124,11 @@ func (w *walk) begin() {
 	w.gains = w.gains[:0]
 	w.reviewed = w.progress()
 	for _, l := range w.lines {
-		if l.senior != nil && l.queue.Started {
+		switch {
+		case l.senior == nil || !l.queue.Started:
+		case w.mayRest(l):
+			w.resting = append(w.resting, l)
+		default:
 			w.turns.items = append(w.turns.items, turn{rank: l.rank, line: l, number: l.turn})
 		}
 	}
@@ -132,13 +138,22 @@ func (w *walk) begin() {
 	w.turns.arrange()
 }
 
+// mayRest reports whether a senior's turn would come to nothing: it does not fit, may not book,
+// and has no limit to keep room on.
+func (w *walk) mayRest(l *line) bool {
+	if l.booking != nil || !l.class.missed(l.demand, &l.rank) || w.mayBook(l) {
+		return false
+	}
+	return len(w.counted) == 0 || len(w.countersOf(l.senior.lane)) == 0
+}
+
 func (w *walk) addSenior(l *line) {
-	if l.queue.Started {
+	if l.turn++; l.queue.Started {
 		w.turns.push(turn{rank: l.rank, line: l, number: l.turn})
 	}
 }
 
-// reopen takes up again the classes that may profit from room that the walk itself has freed.
+// reopen takes up again the classes and seniors that may profit from room that the walk itself has freed.
 func (w *walk) reopen() {
 	if w.reviewed == w.progress() {
 		return
@@ -148,6 +163,13 @@ func (w *walk) reopen() {
 			w.open(c)
 		}
 	}
+	w.resting = slices.DeleteFunc(w.resting, func(l *line) bool {
+		wakes := l.senior != nil && w.at.above(&l.rank) && !w.mayRest(l)
+		if wakes {
+			w.addSenior(l)
+		}
+		return wakes
+	})
 	w.reviewed = w.progress()
 }
 
@@ -216,7 +238,7 @@ func (w *walk) serveSenior(l *line) {
 	limit := w.limiting(w.now, counters, e, &l.rank)
 	switch {
 	case limit == nil && !w.atMaxRunning(e) && w.attempt(e, l.rank):
-	case e == e.lane.first && w.hopeless(e):
+	case e == e.lane.first && (limit != nil || l.booking != nil || w.mayBook(l)) && w.hopeless(e):
 		w.shelve(e.lane)
 	case limit != nil || w.atMaxRunning(e):
 		if l.booking != nil {

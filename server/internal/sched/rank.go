@@ -45,10 +45,13 @@ func (e *entry) position() rank {
 // if all did, a million jobs submitted together would later outrank everybody.
 type line struct {
 	lineKey
-	queue   *queue
-	lanes   []*lane
-	served  int64 // when a senior last started
-	senior  *entry
+	queue  *queue
+	lanes  []*lane
+	served int64 // when a senior last started
+	senior *entry
+	// class and demand repeat the senior's, so that a pass can judge the line without touching it.
+	class   *class
+	demand  demand
 	rank    rank  // the senior's; it never falls
 	best    int64 // the best fairshare factor that the senior has had
 	booking *booking
@@ -160,7 +163,9 @@ func (s *Scheduler) appoint(l *line, senior *entry) {
 		s.unbook(l.booking)
 	}
 	l.senior, l.best, l.unbookable = senior, 0, [2]int64{}
-	l.turn++
+	if l.turn++; senior != nil {
+		l.class, l.demand = senior.lane.class, senior.demand
+	}
 	s.promote(l)
 	if s.walk != nil && senior != nil {
 		s.walk.addSenior(l)
@@ -198,9 +203,9 @@ func (s *Scheduler) seniorRank(e *entry, q *queue, factor, served int64) rank {
 // The most seconds for which ranks stand: when there is a pass anyway, and when nothing happens.
 const busyRanking, idleRanking = 60, 600
 
-// nextRanking returns when ranks are next brought up to date, which is sooner if jobs age fast.
-func (s *Scheduler) nextRanking(most int64) int64 {
-	return s.fairshare.ranked + min(most, max(1, s.policy.AgeLimit/16))
+// rankingInterval is shorter if jobs age fast.
+func (s *Scheduler) rankingInterval(most int64) int64 {
+	return min(most, max(1, s.policy.AgeLimit/16))
 }
 
 func (s *Scheduler) rerank(now int64) {
@@ -213,9 +218,6 @@ func (s *Scheduler) rerank(now int64) {
 			s.elect(l)
 		}
 		s.promote(l)
-	}
-	for _, b := range s.bookings {
-		b.loose = b.loose || b.gained || b.from <= now || b.version != s.versions.gains
 	}
 	s.settled = false
 }

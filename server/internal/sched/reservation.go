@@ -40,7 +40,7 @@ func (s *Scheduler) FindRoom(now int64, r Reservation) (vnode.Placement, error) 
 		return nil, s.impossible(t.class, t.demand)
 	}
 	t.now, t.walltime, t.among = max(now, r.Start), r.End-r.Start, nil
-	if t.earliest() != nil && t.from < endless {
+	if t.earliest(never) != nil && t.from < endless {
 		return nil, fmt.Errorf("jobs and other reservations hold the room at that time; the first start that fits is %s later",
 			selectspec.Duration(t.from-r.Start))
 	}

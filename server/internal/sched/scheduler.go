@@ -18,7 +18,7 @@ import (
 type Scheduler struct {
 	policy  Policy
 	queues  map[string]*queue
-	counted []string // the resources that some limit or stock counts
+	counted []string // the resources that some limit or stock counts, and "" for the number of jobs
 
 	hosts     []*host // by name
 	hostNamed map[string]*host
@@ -124,7 +124,7 @@ func (s *Scheduler) unsettle() {
 	s.gains = s.gains[:0]
 	s.settled = false
 	for _, b := range s.bookings {
-		b.loose = true
+		b.gained, b.version = true, -1
 	}
 }
 
@@ -132,7 +132,7 @@ func (s *Scheduler) unsettle() {
 func (s *Scheduler) WakeAt() int64 {
 	at := s.nextEdge()
 	if len(s.bookings) > 0 && s.policy.Order != fifo {
-		at = min(at, s.nextRanking(idleRanking))
+		at = min(at, s.fairshare.ranked+s.rankingInterval(idleRanking))
 	}
 	if at == never || !s.policy.Enabled {
 		return 0
