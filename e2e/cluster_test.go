@@ -27,6 +27,7 @@ func init() {
 	commands["daemon"] = plain(2, startDaemon)
 	commands["join"] = plain(2, joinCluster)
 	commands["machines"] = plain(0, startMachines)
+	commands["stores"] = plain(0, unpackStores)
 	commands["terminate"] = plain(1, terminateDaemon)
 }
 
@@ -103,4 +104,16 @@ func terminateDaemon(ts *testscript.TestScript, args []string) {
 		}
 		return nil
 	})
+}
+
+// unpackStores puts the store of each release in stores/VERSION.
+func unpackStores(ts *testscript.TestScript, _ []string) {
+	pattern, err := filepath.Abs("testdata/stores/*.tar.gz")
+	ts.Check(err)
+	archives, _ := filepath.Glob(pattern)
+	for _, archive := range archives {
+		dir := ts.MkAbs("stores/" + strings.TrimSuffix(filepath.Base(archive), ".tar.gz"))
+		ts.Check(os.MkdirAll(dir, 0o755))
+		ts.Check(ts.Exec("tar", "--no-same-owner", "-xzf", archive, "-C", dir))
+	}
 }

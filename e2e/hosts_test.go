@@ -109,7 +109,7 @@ func TestAnExpiredCertificateRenewsItself(t *testing.T) {
 	check(t, err)
 	check(t, identity.Update(func(p *uplink.Papers) { p.Certificate = expired }))
 
-	link, err := uplink.Dial(identity, nil, slog.New(slog.DiscardHandler))
+	link, err := uplink.Dial(identity, nil, slog.New(slog.DiscardHandler), new(slog.LevelVar))
 	check(t, err)
 	defer link.Conn.Close()
 	go link.Keep(ctx) //nolint:errcheck // the roster fails if this does
@@ -155,7 +155,7 @@ func benchmarkHosts(b *testing.B, count int) {
 		if err != nil {
 			return err
 		}
-		if links[i], err = uplink.Dial(identity, nil, quiet); err != nil {
+		if links[i], err = uplink.Dial(identity, nil, quiet, new(slog.LevelVar)); err != nil {
 			return err
 		}
 		b.Cleanup(links[i].Conn.Close)

@@ -109,7 +109,7 @@ func turnAway(listener net.Listener) {
 
 // standBy serves this host's commands as a login host would, until the journal is to be replicated.
 func (s *server) standBy(ctx context.Context, token *pki.Token) (seats broker.Cluster, err error) {
-	link, err := uplink.Dial(s.identity, token, s.Log)
+	link, err := uplink.Dial(s.identity, token, s.Log, s.Level)
 	if err != nil {
 		return seats, err
 	}
@@ -156,7 +156,6 @@ func (s *server) awaitSeats(ctx context.Context, link *uplink.Link) (broker.Clus
 
 // awaitService returns once commands are answered and every replica is current, or else with what is missing.
 func (s *server) awaitService(ctx context.Context) (notice string) {
-	const alonePatience = 3 * time.Second
 	for began := time.Now(); ctx.Err() == nil; pause(ctx, 10*time.Millisecond) {
 		if !s.journal.Replicated() {
 			if _, err := s.Summary(ctx); err == nil && !s.identity.Papers().Founding {
@@ -170,7 +169,7 @@ func (s *server) awaitService(ctx context.Context) (notice string) {
 		if s.journal.Current(ctx) && s.registry().Seat(s.Host) >= 0 {
 			return ""
 		}
-		up := len(slices.DeleteFunc(s.journal.Peers(ctx), func(peer journal.Status) bool { return !peer.Up }))
+		up, _ := s.company(ctx)
 		switch waited := time.Since(began); {
 		case up <= 1 && waited > alonePatience && s.journal.Status().Applied > 0:
 			return "no other server answers; the cluster serves once a second is up"

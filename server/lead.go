@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"io"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -50,7 +51,22 @@ func (m machine) Lead(ctx context.Context, epoch uint64, log journal.Log) error 
 		defer joins()
 		duties.Go(func() { s.fillSeats(ctx) })
 	}
-	return m.Machine.Lead(ctx, epoch, log)
+	return m.Machine.Lead(ctx, epoch, &levelTeller{log, s, s.Level.Level()})
+}
+
+// levelTeller passes a new log_level on to login hosts, which get no settings from the core.
+type levelTeller struct {
+	journal.Log
+	s    *server
+	told slog.Level
+}
+
+func (t *levelTeller) Settled() {
+	if level := t.s.Level.Level(); level != t.told {
+		t.told = level
+		_ = t.s.conn.Publish(bus.LogLevel, []byte(level.String())) // a host that misses it asks when it reconnects
+	}
+	t.Log.Settled()
 }
 
 func (s *server) pulse(ctx context.Context, host string, query clusterapi.PulseQuery) (clusterapi.Pulse, error) {

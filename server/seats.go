@@ -81,7 +81,7 @@ func (s *server) roster(ctx context.Context, _ string, query clusterapi.RosterQu
 		}
 		roster = clusterapi.Roster{Servers: registry.Servers[:], Replicated: registry.Replicated}
 	}
-	if query.Probe {
+	if roster.LogLevel = s.Level.Level(); query.Probe {
 		roster.States = s.probe(ctx, roster.Servers)
 	}
 	return roster, nil

@@ -219,6 +219,7 @@ func (s *server) serve(asked context.Context) error {
 	}
 	if s.identity != nil {
 		parts.Go(func() error { return s.keepMembership(ctx) })
+		parts.Go(func() error { s.shedHosts(ctx); return nil })
 	}
 	parts.Go(func() error {
 		defer stop()
@@ -226,6 +227,9 @@ func (s *server) serve(asked context.Context) error {
 		defer cancel(nil)
 		defer context.AfterFunc(ctx, func() { cancel(nil) })()
 		if s.Beside != nil {
+			if err := s.journal.Stalled(); err != nil { // its hosts would wait without a word
+				return err
+			}
 			return s.Beside(either, s)
 		}
 		if notice := s.awaitService(either); either.Err() == nil {

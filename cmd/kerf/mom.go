@@ -103,7 +103,7 @@ func (m member) run(asked context.Context) error {
 	if err := m.settings.Save(m.Dir); err != nil {
 		return err
 	}
-	link, err := uplink.Dial(identity, m.token, m.Log)
+	link, err := uplink.Dial(identity, m.token, m.Log, m.Level)
 	if err != nil {
 		return err
 	}

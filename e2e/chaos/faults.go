@@ -32,7 +32,11 @@ var (
 		func(m *machine) error { return m.daemon.Process.Signal(syscall.SIGCONT) },
 	}
 	partition = fault{"partition", (*machine).unplug, (*machine).plugIn}
-	fullDisk  = fault{"full disk", func(m *machine) error {
+	split     = fault{
+		"partition from the other servers",
+		func(m *machine) error { return m.blackholes("add") }, func(m *machine) error { return m.blackholes("delete") },
+	}
+	fullDisk = fault{"full disk", func(m *machine) error {
 		err := m.fillDisk()
 		time.Sleep(time.Second) // for the server to give up its ballast
 		return errors.Join(err, m.fillDisk())
@@ -46,7 +50,7 @@ func (m *machine) possibleFaults() []fault {
 	case m.address == "":
 		return []fault{kill, kill, stop, freeze, partition}
 	}
-	return []fault{kill, kill, stop, freeze, partition, fullDisk}
+	return []fault{kill, kill, stop, freeze, partition, split, fullDisk}
 }
 
 // length is mostly short. Some faults outlast an election, and a few the time after which a host's jobs are requeued.
@@ -115,7 +119,7 @@ func (c *cluster) timeFailovers(ctx context.Context) error {
 	}
 	kinds := []fault{kill, stop, freeze}
 	if c.isolated {
-		kinds = append(kinds, partition)
+		kinds = append(kinds, partition, split, fullDisk)
 	}
 	for _, f := range kinds {
 		var times []time.Duration

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 )
 
@@ -59,6 +60,16 @@ func (m *machine) provision(number int, smallDisk bool) (ip string, err error) {
 func (m *machine) unplug() error { return system([]string{"ip", "link", "set", m.name, "nomaster"}) }
 func (m *machine) plugIn() error {
 	return system([]string{"ip", "link", "set", m.name, "master", "switch"})
+}
+
+// blackholes adds or deletes routes that swallow what a server sends to the others. Hosts still reach it.
+func (m *machine) blackholes(verb string) (err error) {
+	for _, other := range m.servers {
+		if ip, _, _ := strings.Cut(other.address, ":"); other != m {
+			err = errors.Join(err, system(m.inNamespace("ip", "route", verb, "blackhole", ip)))
+		}
+	}
+	return err
 }
 
 func (m *machine) filler() string { return m.path(m.name + "/filler") }

@@ -30,6 +30,12 @@ const (
 // Servers tells every host that the list of servers has changed.
 const Servers = "servers"
 
+// Elsewhere carries the name of a broker whose hosts should try another.
+const Elsewhere = "elsewhere"
+
+// LogLevel carries the server's log_level, as text, when it changes.
+const LogLevel = "loglevel"
+
 // Leader carries a momapi.Command from each new leader to every host.
 const Leader = "leader"
 

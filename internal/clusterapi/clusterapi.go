@@ -3,6 +3,7 @@ package clusterapi
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -88,6 +89,7 @@ type Roster struct {
 	Servers    []string      `cbor:"1,keyasint,omitempty"` // by seat; "" for a free one
 	Replicated bool          `cbor:"2,keyasint,omitempty"`
 	States     []ServerState `cbor:"3,keyasint,omitempty"` // by seat, for a Probe
+	LogLevel   slog.Level    `cbor:"4,keyasint,omitempty"`
 }
 
 // ServerState is what a server is doing.

@@ -63,7 +63,12 @@ func StoppedBy(ctx context.Context) os.Signal {
 // Serve takes the folder, and runs body until a signal ends its context. After Reopen it runs body again.
 func (p *Process) Serve(body func(context.Context) error) error {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, Down, Reopen)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, Down, Reopen)
+	if signal.Ignored(syscall.SIGHUP) || p.starter != nil {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // caught and dropped, since jobs would inherit ignoring it
+	} else {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	defer signal.Stop(signals)
 	syscall.Umask(0o022)
 	if err := Prepare(p.Dir); err != nil {

@@ -34,6 +34,7 @@ type Link struct {
 	id      *Identity
 	token   *pki.Token
 	log     *slog.Logger
+	level   *slog.LevelVar
 	asking  sync.Mutex // guards pool
 	pool    []string
 	news    chan struct{} // the list of servers may have changed
@@ -41,9 +42,10 @@ type Link struct {
 }
 
 // Dial returns at once, even if no server answers. With a token, a host that the cluster has lost joins again.
-func Dial(id *Identity, token *pki.Token, log *slog.Logger) (*Link, error) {
+// The level follows the server's log_level.
+func Dial(id *Identity, token *pki.Token, log *slog.Logger, level *slog.LevelVar) (*Link, error) {
 	papers := id.Papers()
-	l := &Link{id: id, token: token, log: log, pool: papers.Servers, news: make(chan struct{}, 1), refused: make(chan struct{}, 1)}
+	l := &Link{id: id, token: token, log: log, level: level, pool: papers.Servers, news: make(chan struct{}, 1), refused: make(chan struct{}, 1)}
 	connected := func(conn *nats.Conn) {
 		log.Info("connected", "server", conn.ConnectedAddr())
 		nudge(l.news)
@@ -59,11 +61,24 @@ func Dial(id *Identity, token *pki.Token, log *slog.Logger) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := l.Conn.Subscribe(bus.Servers, func(*nats.Msg) { nudge(l.news) }); err != nil {
-		l.Conn.Close()
-		return nil, err
+	for subject, handler := range map[string]nats.MsgHandler{
+		bus.Servers:   func(*nats.Msg) { nudge(l.news) },
+		bus.LogLevel:  func(msg *nats.Msg) { _ = level.UnmarshalText(msg.Data) },
+		bus.Elsewhere: l.moveOn,
+	} {
+		if _, err := l.Conn.Subscribe(subject, handler); err != nil {
+			l.Conn.Close()
+			return nil, err
+		}
 	}
 	return l, nil
+}
+
+func (l *Link) moveOn(msg *nats.Msg) {
+	if string(msg.Data) == l.Conn.ConnectedServerName() {
+		l.log.Info("this server reaches no leader; trying the others")
+		_ = l.Conn.ForceReconnect() // fails only on a closed connection
+	}
 }
 
 // backOff spreads the hosts out, since thousands lose a server at the same moment.
@@ -129,9 +144,13 @@ func (l *Link) Roster(ctx context.Context) (clusterapi.Roster, error) {
 	ctx, cancel := context.WithTimeout(ctx, retryAfter)
 	defer cancel()
 	roster, err := clusterapi.Ask(ctx, l.Conn, l.id.Papers().Name, clusterapi.GetRoster, clusterapi.RosterQuery{})
-	servers := addresses(roster.Servers)
-	if len(servers) == 0 || slices.Equal(servers, l.pool) {
+	if err != nil {
 		return roster, err
+	}
+	l.level.Set(roster.LogLevel)
+	servers := addresses(roster.Servers)
+	if slices.Equal(servers, l.pool) {
+		return roster, nil
 	}
 	l.log.Info("the list of servers has changed", "servers", servers)
 	l.pool = servers

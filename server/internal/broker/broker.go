@@ -163,6 +163,14 @@ func PeerAddress(address string) string {
 	return net.JoinHostPort(host, strconv.Itoa(port+1))
 }
 
+// Name returns the name that connected hosts know this broker by.
+func (b *Broker) Name() string {
+	if ns := b.running.Load(); ns != nil {
+		return ns.Name()
+	}
+	return ""
+}
+
 // Storing reports whether JetStream runs. It turns itself off when the disk is full.
 func (b *Broker) Storing() bool {
 	ns := b.running.Load()

@@ -81,7 +81,7 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 func rights(host members.Host) *server.Permissions {
 	name := host.Name
 	publish := []string{bus.Ask.For(name), bus.Roster.For(name), bus.Ping.For(name)}
-	subscribe := []string{beneath(bus.Inbox, name), bus.Leader, bus.Servers}
+	subscribe := []string{beneath(bus.Inbox, name), bus.Leader, bus.Servers, bus.Elsewhere, bus.LogLevel}
 	if host.Role == members.Mom {
 		publish = append(publish, bus.Report.For(name), beneath(bus.Answer, name))
 		subscribe = append(subscribe, bus.Command.For(name), bus.Call.For(name))

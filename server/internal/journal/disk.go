@@ -71,13 +71,17 @@ func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(er
 
 var errStore = errors.New("the store takes no writes")
 
-// checkStore gives up the ballast if space is short, and fails if that is not enough.
 func (j *Journal) checkStore() error {
-	if j.disk.room(0) != nil && j.disk.full() != nil || !j.Broker.Storing() {
+	if j.Stalled() != nil || !j.Broker.Storing() {
 		return errStore
 	}
 	return nil
 }
 
-// Stalled returns an error while the disk is too full for the journal to go on.
-func (j *Journal) Stalled() error { return j.disk.full() }
+// Stalled returns an error while the disk is too full for the journal to go on, even without its ballast.
+func (j *Journal) Stalled() error {
+	if j.disk.room(0) == nil {
+		return nil
+	}
+	return j.disk.full()
+}
