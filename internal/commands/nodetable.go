@@ -19,13 +19,13 @@ type nodeTable struct {
 	// columns has a width for the node's name and for each of names. The last cell is never cut.
 	columns render.Columns
 	names   []string
-	summary func(attr.Record) attr.List // the values of those names, as -F shows them
+	summary func(node attr.List) attr.List // the values of those names, as -F shows them
 }
 
 func (t *nodeTable) text(nodes []attr.Record, whole bool) []byte {
 	buf := []byte(t.header)
 	for _, node := range nodes {
-		summary, cells := t.summary(node), []string{node.Name}
+		summary, cells := t.summary(node.Attrs), []string{node.Name}
 		for _, name := range t.names {
 			cells = append(cells, cmp.Or(summary.Get(name, ""), "--"))
 		}
@@ -62,8 +62,8 @@ func hardwareTable() *nodeTable {
 			"--------------- --------------- -------- -------- --------------- ---------- -------- ------- ------- ------- ---------\n",
 		columns: render.Columns{-15, -15, -8, -8, -15, -10, 8, 7, 7, 7, 0},
 		names:   []string{"State", "OS", "hardware", "host", "queue", "Memory", "ncpus", "nmics", "ngpus", "comment"},
-		summary: func(record attr.Record) attr.List {
-			node, summary := record.Attrs, summaryOf(record.Attrs)
+		summary: func(node attr.List) attr.List {
+			summary := summaryOf(node)
 			for _, label := range []string{"OS", "hardware", "host"} {
 				summary.AddText(label, cmp.Or(node.Get("resources_available", label), "--"))
 			}
@@ -79,22 +79,13 @@ func hardwareTable() *nodeTable {
 }
 
 func jobsTable(conn *client.Conn) (*nodeTable, error) {
-	suspended := map[string][]string{} // by host and by vnode, whose own lists lack them
+	suspended := map[string]bool{}
 	for page, err := range client.Jobs(conn, api.JobQuery{States: "S", Subjobs: true}) {
 		if err != nil {
 			return nil, err
 		}
 		for _, j := range page.Jobs {
-			nodes := map[string]bool{}
-			for _, chunk := range j.Run.Placement {
-				nodes[chunk.Host] = true
-				for _, slice := range chunk.Slices {
-					nodes[fmt.Sprintf("%s[%d]", chunk.Host, slice.Vnode)] = true
-				}
-			}
-			for node := range nodes {
-				suspended[node] = append(suspended[node], j.ID.On(page.Server))
-			}
+			suspended[j.ID.On(page.Server)] = true
 		}
 	}
 	return &nodeTable{
@@ -103,15 +94,20 @@ func jobsTable(conn *client.Conn) (*nodeTable, error) {
 			"--------------- --------------- ------ ----- ------ ------------ ------- ------- ------- -------\n",
 		columns: render.Columns{-15, -15, 6, 5, 6, 12, 7, 7, 7, 0},
 		names:   []string{"State", "Total Jobs", "Running Jobs", "Suspended Jobs", "mem f/t", "ncpus f/t", "nmics f/t", "ngpus f/t", "jobs"},
-		summary: func(node attr.Record) attr.List { return jobsSummary(node.Attrs, suspended[node.Name]) },
+		summary: func(node attr.List) attr.List { return jobsSummary(node, suspended) },
 	}, nil
 }
 
-func jobsSummary(node attr.List, suspended []string) attr.List {
-	summary, jobs := summaryOf(node), append(jobsOn(node), suspended...)
+func jobsSummary(node attr.List, suspended map[string]bool) attr.List {
+	summary, jobs, paused := summaryOf(node), jobsOn(node), 0
+	for _, id := range jobs {
+		if suspended[id] {
+			paused++
+		}
+	}
 	summary.AddNumber("Total Jobs", int64(len(jobs)))
-	summary.AddNumber("Running Jobs", int64(len(jobs)-len(suspended)))
-	summary.AddNumber("Suspended Jobs", int64(len(suspended)))
+	summary.AddNumber("Running Jobs", int64(len(jobs)-paused))
+	summary.AddNumber("Suspended Jobs", int64(paused))
 	for _, resource := range []string{"mem", "ncpus", "nmics", "ngpus"} {
 		total := amount(node, "resources_available", resource)
 		free := max(total-amount(node, "resources_assigned", resource), 0)

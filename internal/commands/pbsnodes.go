@@ -125,7 +125,7 @@ func unusableList(nodes []attr.Record) (buf []byte) {
 func printNodes(all api.ObjectPage, format render.Format, table *nodeTable) error {
 	for i := range all.Records {
 		if node := &all.Records[i]; table != nil {
-			node.Attrs = table.summary(*node)
+			node.Attrs = table.summary(node.Attrs)
 		} else if format.JSON {
 			node.Attrs = forJSON(node.Attrs)
 		}
