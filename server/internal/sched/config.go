@@ -27,6 +27,7 @@ const (
 type queue struct {
 	Queue
 	running     int
+	borrowing   int          // of those running
 	reservation *reservation // nil if it has none, or that is gone
 	tenant      *tenant      // if it owns hosts
 }

@@ -17,7 +17,7 @@ type trial struct {
 	rank     rank          // bookings count if they are above it
 	ignored  *holder       // these holds never count
 	evicting bool          // the runs that give way to the job do not count,
-	spared   map[*run]bool // except for these
+	doomed   map[*run]bool // or only these, if it is not nil
 	bare     bool          // no hold counts but those of runs
 	ideal    bool          // vnodes out of service count as working
 

@@ -69,6 +69,7 @@ type lane struct {
 	least     demand
 
 	counters      []*counter
+	needs         []int64 // what each of its jobs needs of each counter, or 0 where they differ
 	limitsVersion int64
 	limitSpec     *job.Spec // of one of its jobs
 }

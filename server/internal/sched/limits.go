@@ -87,7 +87,12 @@ func (s *Scheduler) countersFor(q *queue, spec *job.Spec) (counters []*counter) 
 
 func (s *Scheduler) countersOf(l *lane) []*counter {
 	if l.limitsVersion != s.versions.limits {
-		l.counters, l.limitsVersion = s.countersFor(l.class.queue, l.limitSpec), s.versions.limits
+		l.counters, l.needs, l.limitsVersion = s.countersFor(l.class.queue, l.limitSpec), nil, s.versions.limits
+		for _, c := range l.counters {
+			if l.needs = append(l.needs, c.need(l.limitSpec)); c.resource == "mem" {
+				l.needs[len(l.needs)-1] = 0
+			}
+		}
 	}
 	return l.counters
 }
@@ -136,8 +141,12 @@ func (s *Scheduler) atLimit(l *lane) bool {
 	if len(s.counted) == 0 {
 		return false
 	}
-	c := full(s.countersOf(l), l.limitSpec)
-	return c != nil && c.resource != "mem"
+	for i, c := range s.countersOf(l) {
+		if l.needs[i] > 0 && c.used+l.needs[i] > c.max {
+			return true
+		}
+	}
+	return false
 }
 
 // limiting returns the first counter that is full for a job, or whose room is kept for a better one.

@@ -289,9 +289,7 @@ func (t *trial) choose() []seat {
 			return seats
 		}
 		if t.s.mayEvict(t.class) {
-			t.evicting, t.borrowing = true, false
-			t.among = t.cheapestToClear()
-			if seats := t.find(); seats != nil {
+			if seats := t.findVictims(); seats != nil {
 				return seats
 			}
 		}

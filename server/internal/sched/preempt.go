@@ -40,16 +40,20 @@ func (c *class) displaces(by *holder) bool {
 // mayEvict is a quick test of whether any running job could be a victim.
 func (s *Scheduler) mayEvict(c *class) bool {
 	for _, q := range s.queues {
-		if q.running > 0 && c.displaces(&holder{queue: q, borrows: true}) {
+		if c.mayEvictFrom(q) {
 			return true
 		}
 	}
 	return false
 }
 
+func (c *class) mayEvictFrom(q *queue) bool {
+	return q.running > 0 && c.displaces(&holder{queue: q, borrows: q.borrowing > 0})
+}
+
 func (t *trial) evicts(r *run) bool {
 	stuck := r.LeavesAt != 0 && t.now >= r.LeavesAt+cleanupTime
-	return t.evicting && !stuck && t.class.displaces(&r.holder) && !t.spared[r]
+	return t.evicting && !stuck && t.class.displaces(&r.holder) && (t.doomed == nil || t.doomed[r])
 }
 
 // suspends reports whether evicting the run leaves its memory and GPUs in place.
@@ -80,42 +84,82 @@ func (r *run) cost(now int64) cost {
 	return cost{r.queue.Priority, mulDiv(r.rate, max(0, now-r.Began)+1, 1<<8) + 1}
 }
 
-// cheapestToClear orders the hosts by a guess, from totals alone, at what making room for the job costs.
-func (t *trial) cheapestToClear() []*host {
-	type priced struct {
-		cost
-		host  *host
-		frees amount
+// enoughChoice is how many more hosts than chunks a search for victims compares, if they suffice.
+const enoughChoice = 256
+
+// findVictims finds the room that is cheapest to clear.
+func (t *trial) findVictims() []seat {
+	t.evicting = true
+	if partial := t.cheapestToClear(t.class.chunks + enoughChoice); partial {
+		if seats := t.find(); seats != nil {
+			return seats
+		}
+		t.cheapestToClear(never)
 	}
-	var hosts, victims []priced
-	cheaper := func(a, b priced) int { return compareCosts(a.cost, b.cost) }
-	least, total := t.leastOfAll(), t.totalAsked()
-	for _, slot := range t.s.index.slots {
-		h := t.s.hosts[slot.number]
-		if !t.class.uses(h.number) || t.claimed && !h.mayBelongTo(t.class.queue) {
+	return t.find()
+}
+
+type priced struct {
+	cost
+	slot *slot
+}
+
+// cheapestToClear sets t.among to the hosts in order of a guess at what making room for the job costs.
+// Once it has enough on which only the lowest queue would suffer, it looks only at hosts that are being cleared already.
+func (t *trial) cheapestToClear(enough int64) (partial bool) {
+	lowestTier, clearing := int64(never), map[int32]bool{}
+	for _, q := range t.s.queues {
+		if t.class.mayEvictFrom(q) {
+			lowestTier = min(lowestTier, q.Priority)
+		}
+	}
+	for _, p := range t.s.pins {
+		for _, h := range p.hosts {
+			clearing[h.number] = true
+		}
+	}
+	var hosts []priced
+	for i := range slices.Backward(t.s.index.slots) {
+		slot := &t.s.index.slots[i]
+		if !t.class.uses(slot.number) || enough <= 0 && !clearing[slot.number] {
 			continue
 		}
-		victims = victims[:0]
-		for i := range h.runs {
-			if k := &h.runs[i]; t.evicts(k.by.run) {
-				victims = append(victims, priced{cost: k.by.run.cost(t.now), frees: k.total})
+		h := t.s.hosts[slot.number]
+		if t.claimed && !h.mayBelongTo(t.class.queue) {
+			continue
+		}
+		if price, useful := t.priceOf(h); useful {
+			if hosts = append(hosts, priced{price, slot}); price.tier <= lowestTier {
+				enough--
 			}
 		}
-		slices.SortFunc(victims, cheaper)
-		price, free, want := costless, slot.free, total.atMost(h.working)
-		for i := 0; i < len(victims) && !free.covers(want); i++ {
-			price, free = cost{victims[i].tier, min(price.work+victims[i].work, unlimited)}, free.plus(victims[i].frees)
-		}
-		if free.covers(least) {
-			hosts = append(hosts, priced{cost: price, host: h})
-		}
 	}
-	slices.SortStableFunc(hosts, cheaper)
-	ordered := make([]*host, len(hosts))
+	slices.SortFunc(hosts, func(a, b priced) int { return cmp.Or(compareCosts(a.cost, b.cost), compareSlots(*a.slot, *b.slot)) })
+	t.among = make([]*host, len(hosts))
 	for i := range hosts {
-		ordered[i] = hosts[i].host
+		t.among[i] = t.s.hosts[hosts[i].slot.number]
 	}
-	return ordered
+	return enough <= 0
+}
+
+// priceOf goes by totals alone. It reports whether evicting could make room for any chunk.
+func (t *trial) priceOf(h *host) (price cost, useful bool) {
+	type victim struct {
+		cost
+		frees amount
+	}
+	victims := make([]victim, 0, 16)
+	for i := range h.runs {
+		if k := &h.runs[i]; t.evicts(k.by.run) {
+			victims = append(victims, victim{k.by.run.cost(t.now), k.total})
+		}
+	}
+	slices.SortFunc(victims, func(a, b victim) int { return compareCosts(a.cost, b.cost) })
+	price, free, want := costless, h.slot.free, t.totalAsked().atMost(h.working)
+	for i := 0; i < len(victims) && !free.covers(want); i++ {
+		price, free = cost{victims[i].tier, min(price.work+victims[i].work, unlimited)}, free.plus(victims[i].frees)
+	}
+	return price, free.covers(t.leastOfAll())
 }
 
 func (h *host) mayBelongTo(q *queue) bool {
@@ -123,36 +167,69 @@ func (h *host) mayBelongTo(q *queue) bool {
 	return slices.ContainsFunc(h.runs, its) || slices.ContainsFunc(h.plans, its)
 }
 
-// victims spares, the dearest first, each run that the job can do without, and returns the rest.
+// victims spares, the dearest first, each run that the seats can do without, and returns the rest.
 func (t *trial) victims(seats []seat) (victims []*run) {
-	counts, met := map[*host][]int64{}, map[*run]bool{}
+	counts, doomed := map[*host][]int64{}, map[*run]bool{}
 	for _, seat := range seats {
 		counts[seat.host] = seat.counts
 		for _, k := range seat.host.runs {
-			if r := k.by.run; t.evicts(r) && !met[r] {
-				victims, met[r] = append(victims, r), true
+			if r := k.by.run; t.evicts(r) && !doomed[r] {
+				victims, doomed[r] = append(victims, r), true
 			}
 		}
 	}
 	slices.SortFunc(victims, func(a, b *run) int { return cmp.Or(compareCosts(b.cost(t.now), a.cost(t.now)), a.id.Compare(b.id)) })
-	t.spared = map[*run]bool{}
-	return slices.DeleteFunc(victims, func(victim *run) bool {
-		t.spared[victim] = true
-		t.spared[victim] = !slices.ContainsFunc(victim.hosts, func(h *host) bool {
+	t.doomed = doomed
+	return t.spare(victims, func(victim *run) bool {
+		return !slices.ContainsFunc(victim.hosts, func(h *host) bool {
 			if counts[h] == nil {
 				return false
 			}
 			r := t.room(h)
 			return !t.seats(&r, counts[h])
 		})
-		return t.spared[victim]
 	})
+}
+
+// spare lets each victim stay if the job then still fits, and returns the others.
+func (t *trial) spare(victims []*run, fits func(staying *run) bool) []*run {
+	return slices.DeleteFunc(victims, func(victim *run) bool {
+		t.doomed[victim] = false
+		t.doomed[victim] = !fits(victim)
+		return !t.doomed[victim]
+	})
+}
+
+// reseat spares more victims by moving the job, as to the other hosts that evicting a wide victim clears.
+// It is a whole placement for each victim, so it is done only for a few.
+func (t *trial) reseat(seats []seat, victims []*run) ([]seat, []*run) {
+	if len(victims) < 2 || len(victims) > manyHosts {
+		return seats, victims
+	}
+	for _, victim := range victims {
+		if len(victim.hosts) > 1 {
+			t.among = append(t.among, victim.hosts...)
+		}
+	}
+	met := map[*host]bool{}
+	t.among = slices.DeleteFunc(t.among, func(h *host) (twice bool) {
+		twice, met[h] = met[h], true
+		return twice
+	})
+	victims = t.spare(victims, func(*run) bool {
+		moved := t.find()
+		if moved != nil {
+			seats = moved
+		}
+		return moved != nil
+	})
+	return seats, victims
 }
 
 // preempt clears the seats for a job, and starts it if they are free at once.
 func (w *walk) preempt(t *trial, e *entry, seats []seat) {
 	p := &pin{entry: e, deadline: w.now}
-	victims := t.victims(seats)
+	seats, victims := t.reseat(seats, t.victims(seats))
 	p.placement = t.carve(seats)
 	for _, r := range victims {
 		if !r.goingAnyway(w.now) {

@@ -201,13 +201,22 @@ func (s *Scheduler) rehold(now int64, r *run) {
 			rate += dominantShare(f.total, f.host.total)
 		}
 	}
-	r.borrows = r.Borrows
+	r.setBorrows(r.Borrows)
 	s.occupy(&r.holder, prints, -never, r.end())
 	r.counters = s.count(&r.holder, r.spec, r.end())
 	if rate != r.rate {
 		s.fairshare.charge(now, r.share, rate-r.rate)
 		r.rate = rate
 	}
+}
+
+func (r *run) setBorrows(borrows bool) {
+	if borrows && !r.borrows {
+		r.queue.borrowing++
+	} else if !borrows && r.borrows {
+		r.queue.borrowing--
+	}
+	r.borrows = borrows
 }
 
 // recharge moves the runs to the shares that they belong to, after accounts have come or gone.
@@ -248,6 +257,7 @@ func (s *Scheduler) Release(now int64, id job.ID, finished bool) {
 	s.vacate(&r.holder)
 	s.vacate(&r.comeback)
 	uncount(&r.holder, r.counters)
+	r.setBorrows(false)
 	r.queue.running--
 	r.share.runs--
 	s.fairshare.charge(now, r.share, -r.rate)
