@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -128,8 +129,9 @@ func (m *machine) start(env ...string) error {
 	}
 	defer logFile.Close()
 	args := slices.Concat(m.inNamespace(), []string{filepath.Join(*bin, "kerf")}, m.args, []string{"--dir", m.dir()})
+	home := []string{"HOME=" + m.work} // jobs read no profile of the user's
 	daemon, killed, exited := exec.Command(args[0], args[1:]...), make(chan struct{}), make(chan struct{})
-	daemon.Stderr, daemon.Env, daemon.SysProcAttr = logFile, append(os.Environ(), env...), &syscall.SysProcAttr{Setsid: true}
+	daemon.Stderr, daemon.Env, daemon.SysProcAttr = logFile, slices.Concat(os.Environ(), env, home), &syscall.SysProcAttr{Setsid: true}
 	if err := daemon.Start(); err != nil {
 		return err
 	}
@@ -205,14 +207,24 @@ func (c *cluster) awaitHealth(ctx context.Context) (s status, err error) {
 
 // drain waits until every job has ended, and every server knows.
 func (c *cluster) drain(ctx context.Context) error {
-	return await(ctx, 5*time.Minute, func() error {
-		s, err := c.awaitHealth(ctx)
-		if err == nil && s.Jobs.Total > 0 {
+	for left := math.MaxInt; left > 0; {
+		err := await(ctx, 2*time.Minute, func() error {
+			s, err := c.awaitHealth(ctx)
+			switch {
+			case err != nil:
+				return err
+			case s.Jobs.Total >= left:
+				return fmt.Errorf("%d jobs do not end", left)
+			}
+			left = s.Jobs.Total
+			return nil
+		})
+		if err != nil {
 			jobs, _ := c.login.ask("qstat", "-st")
-			err = fmt.Errorf("%d jobs do not end:\n%s", s.Jobs.Total, jobs)
+			return fmt.Errorf("%w\n%s", err, jobs)
 		}
-		return err
-	})
+	}
+	return nil
 }
 
 // close leaves no process or mount. With keep, the servers' files are copied off their disks.

@@ -7,7 +7,7 @@ archive=$(realpath "$(dirname "$0")")/$(kerf --version | sed 's/.* //').tar.gz
 hostname head
 mount -t tmpfs tmpfs /mnt
 cd /mnt
-export KERF_DIR=/mnt/cluster
+export KERF_DIR=/mnt/cluster HOME=/mnt
 
 kerf up --detach --layout karolina
 qmgr -c 'set server job_history_duration = 876000:00:00'
