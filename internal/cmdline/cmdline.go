@@ -51,8 +51,23 @@ func Run(app *cli.App, args []string) int {
 		}
 		normal = append(normal, "--"+option.Name+"="+option.Value)
 	}
+	declareOnly(app, line.Options)
 	app.Metadata = map[string]any{"line": line, "args": args}
 	return RunAsTyped(app, slices.Concat(normal, []string{"--"}, line.Operands, line.Tail))
+}
+
+// declareOnly hides the options that were not given until the action runs, where they read as unset.
+// The library matches every option against every other with a regular expression, which cost a tenth of a qsub.
+func declareOnly(app *cli.App, given []Option) {
+	all := app.Flags
+	app.Flags = slices.DeleteFunc(slices.Clone(all), func(flag cli.Flag) bool {
+		name := flag.Names()[0]
+		return !slices.ContainsFunc(given, func(option Option) bool { return option.Name == name })
+	})
+	app.Before = func(*cli.Context) error {
+		app.Flags = all
+		return nil
+	}
 }
 
 // RunAsTyped is Run for a command whose arguments belong to another program, such as pbsdsh.
