@@ -4,6 +4,7 @@ package job
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
@@ -49,6 +50,12 @@ func DigestOf(content []byte) Digest {
 	}
 	sum := sha256.Sum256(content)
 	return Digest(sum[:20])
+}
+
+// Dated returns a name that sorts by time. A store then takes a sweep's many environments
+// at its end, where bare hashes would have it rewrite a page for each.
+func (d Digest) Dated(unix int64) Digest {
+	return Digest(binary.BigEndian.AppendUint32(nil, uint32(unix))) + d
 }
 
 // Job is never changed once it is shared: a change makes a copy.

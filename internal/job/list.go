@@ -2,30 +2,59 @@ package job
 
 import (
 	"errors"
+	"reflect"
 
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/kerf-hpc/kerf/internal/memo"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
-// List is many jobs. Its encoding holds once what they share, which is most of a sweep.
+// List is many jobs, for a listing or a snapshot. Its encoding holds once what they share, which is most of a sweep.
+// A Spec that has been in a List, on either side, must not change afterwards.
 type List []*Job
 
 type packedList struct {
-	Jobs    []Job    `cbor:"1,keyasint,omitempty"`
-	Specs   []*Spec  `cbor:"2,keyasint,omitempty"`
-	SpecOf  []int32  `cbor:"3,keyasint,omitempty"`
-	Shown   []*Shown `cbor:"4,keyasint,omitempty"`
-	ShownOf []int32  `cbor:"5,keyasint,omitempty"`
+	// Rests holds what Columns, Specs and Shown leave of each job, which for most that wait is nothing.
+	Rests   []*Job            `cbor:"1,keyasint,omitempty"`
+	Specs   []cbor.RawMessage `cbor:"2,keyasint,omitempty"`
+	SpecOf  []int32           `cbor:"3,keyasint,omitempty"`
+	Shown   []*Shown          `cbor:"4,keyasint,omitempty"`
+	ShownOf []int32           `cbor:"5,keyasint,omitempty"`
+	Columns *columns          `cbor:"6,keyasint,omitempty"`
 }
+
+// A Spec is dear to encode and decode, and the same ones come back in list after list.
+const mostSpecBytes = 2 << 20
+
+var (
+	encodedSpecs = memo.Table[*Spec, []byte]{Limit: mostSpecBytes}
+	decodedSpecs = memo.Table[string, *Spec]{Limit: mostSpecBytes}
+
+	errDamagedList = errors.New("a list of jobs is damaged")
+)
 
 // MarshalCBOR implements cbor.Marshaler.
 func (l List) MarshalCBOR() ([]byte, error) {
-	packed := packedList{Jobs: make([]Job, len(l)), SpecOf: make([]int32, len(l)), ShownOf: make([]int32, len(l))}
-	specs, shown := map[*Spec]int32{}, map[*Shown]int32{}
+	packed := packedList{Rests: make([]*Job, len(l)), SpecOf: make([]int32, len(l)), ShownOf: make([]int32, len(l)), Columns: &columns{}}
+	var specs []*Spec
+	specAt, shownAt := map[*Spec]int32{}, map[*Shown]int32{}
+	rest, previous := &Job{}, &Job{}
 	for i, j := range l {
-		packed.SpecOf[i] = position(j.Spec, specs, &packed.Specs)
-		packed.ShownOf[i] = position(j.Shown, shown, &packed.Shown)
-		packed.Jobs[i] = *j
-		packed.Jobs[i].Spec, packed.Jobs[i].Shown = nil, nil
+		packed.SpecOf[i] = position(j.Spec, specAt, &specs)
+		packed.ShownOf[i] = position(j.Shown, shownAt, &packed.Shown)
+		*rest = *j
+		rest.Spec, rest.Shown = nil, nil
+		packed.Columns.take(rest, previous)
+		if previous = j; !reflect.ValueOf(rest).Elem().IsZero() {
+			packed.Rests[i], rest = rest, &Job{}
+		}
+	}
+	for _, spec := range specs {
+		packed.Specs = append(packed.Specs, encodedSpecs.Get(spec, func() ([]byte, int) {
+			data := wire.Encode(spec)
+			return data, len(data)
+		}))
 	}
 	return wire.Encode(packed), nil
 }
@@ -45,18 +74,36 @@ func (l *List) UnmarshalCBOR(data []byte) error {
 	if err := wire.Decode(data, &packed); err != nil {
 		return err
 	}
-	damaged := errors.New("a list of jobs is damaged")
-	if len(packed.SpecOf) != len(packed.Jobs) || len(packed.ShownOf) != len(packed.Jobs) {
-		return damaged
-	}
-	*l = make(List, len(packed.Jobs))
-	for i := range packed.Jobs {
-		spec, shown := packed.SpecOf[i], packed.ShownOf[i]
-		if uint(spec) >= uint(len(packed.Specs)) || uint(shown) >= uint(len(packed.Shown)) {
-			return damaged
+	specs := make([]*Spec, len(packed.Specs))
+	for i, encoded := range packed.Specs {
+		if specs[i] = decodeSpec(encoded); specs[i] == nil {
+			return errDamagedList
 		}
-		j := &packed.Jobs[i]
-		j.Spec, j.Shown, (*l)[i] = packed.Specs[spec], packed.Shown[shown], j
+	}
+	jobs, previous := make([]Job, len(packed.Rests)), &Job{}
+	if len(packed.SpecOf) != len(jobs) || len(packed.ShownOf) != len(jobs) {
+		return errDamagedList
+	}
+	*l = make(List, len(jobs))
+	for i, rest := range packed.Rests {
+		j, spec, shown := &jobs[i], packed.SpecOf[i], packed.ShownOf[i]
+		if rest != nil {
+			*j = *rest
+		}
+		if uint(spec) >= uint(len(specs)) || uint(shown) >= uint(len(packed.Shown)) || packed.Columns != nil && !packed.Columns.give(j, previous) {
+			return errDamagedList
+		}
+		j.Spec, j.Shown, (*l)[i], previous = specs[spec], packed.Shown[shown], j, j
 	}
 	return nil
+}
+
+// decodeSpec returns nil for one that is damaged.
+func decodeSpec(data []byte) *Spec {
+	return decodedSpecs.Get(string(data), func() (spec *Spec, size int) {
+		if wire.Decode(data, &spec) != nil {
+			spec = nil
+		}
+		return spec, len(data)
+	})
 }

@@ -51,7 +51,7 @@ type leader struct {
 	watchers []func() bool // each is dropped once it returns true
 	waiters  map[job.ID]chan struct{}
 	tethers  map[job.ID]int64
-	blobs    map[job.Digest]bool // journalled within the hour
+	blobs    map[job.Digest]job.Digest // the stored names of those journalled within the hour
 	chores   chores
 }
 
@@ -91,7 +91,7 @@ func (c *Core) newTerm(ctx context.Context, epoch uint64, log journal.Log) *lead
 		tasks: make(chan task, mostTasksPerBatch), ended: make(chan struct{}), mail: make(chan letter, mostLetters),
 		hooks: hookrun.New(c.path("state/hooks"), c.log),
 		runs:  map[job.ID]*run{}, heard: map[string]int64{}, commands: map[string]*momapi.Command{},
-		waiters: map[job.ID]chan struct{}{}, tethers: map[job.ID]int64{}, blobs: map[job.Digest]bool{},
+		waiters: map[job.ID]chan struct{}{}, tethers: map[job.ID]int64{}, blobs: map[job.Digest]job.Digest{},
 		chores: chores{periodic: map[string]int64{}, vetting: make(chan struct{}, mostVetted)},
 	}
 }

@@ -2,9 +2,11 @@ package core
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/memo"
 )
 
 // page is part of a listing. Its jobs share what they can, so that the encoding holds it once.
@@ -12,7 +14,6 @@ type page struct {
 	api.JobPage
 	bytes int
 	shown map[shownKey]*job.Shown
-	specs map[*job.Spec]*job.Spec // as other users see them
 }
 
 type shownKey struct {
@@ -75,7 +76,7 @@ func (ls *listing) add(stored *job.Job) error {
 		j.Shown = ls.share(&j, private)
 	}
 	if j.Script, j.Env = "", ""; !private {
-		j.Arguments, j.Spec = "", ls.page.public(j.Spec)
+		j.Arguments, j.Spec = "", public(j.Spec)
 	}
 	if j.Run != nil {
 		ls.page.bytes += len(j.Run.ExecHost) + 2*len(j.Run.ExecVnode) // the placement takes as much again
@@ -112,15 +113,14 @@ func (ls *listing) share(j *job.Job, private bool) *job.Shown {
 	return ls.page.shown[key]
 }
 
+// publicSpecs gives equal jobs one public Spec in every page, whose encoding is then reused.
+var publicSpecs = memo.Table[*job.Spec, *job.Spec]{Limit: 2 << 20}
+
 // public returns a Spec without the command, whose arguments may be as secret as variables.
-func (p *page) public(spec *job.Spec) *job.Spec {
-	if p.specs == nil {
-		p.specs = map[*job.Spec]*job.Spec{}
-	}
-	if p.specs[spec] == nil {
+func public(spec *job.Spec) *job.Spec {
+	return publicSpecs.Get(spec, func() (*job.Spec, int) {
 		public := *spec
 		public.Command, public.Others, public.Groups = nil, nil, nil
-		p.specs[spec] = &public
-	}
-	return p.specs[spec]
+		return &public, 512 + len(strings.Join(spec.Command, "")) // the key keeps the command in memory
+	})
 }

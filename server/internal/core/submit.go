@@ -52,11 +52,8 @@ func (r *request) submit(submission api.Submission) (api.Submitted, error) {
 }
 
 func (l *leader) queue(now int64, caller state.Caller, request state.Request) (api.Submitted, error) {
-	for _, blob := range [...]*state.Blob{&request.Script, &request.Env} {
-		if l.blobs[blob.Digest] || blob.Digest == "" {
-			blob.Content = nil
-		}
-	}
+	script, env := request.Script.Digest, request.Env.Digest
+	request.Script, request.Env = l.toStore(now, request.Script), l.toStore(now, request.Env)
 	j, warnings, err := l.state.Submit(now, caller, request)
 	if err != nil {
 		return api.Submitted{}, err
@@ -64,11 +61,19 @@ func (l *leader) queue(now int64, caller state.Caller, request state.Request) (a
 	if len(l.blobs) >= mostKnownBlobs {
 		clear(l.blobs)
 	}
-	l.blobs[j.Script], l.blobs[j.Env] = true, true
+	l.blobs[script], l.blobs[env] = j.Script, j.Env
 	if j.Spec.Terminal != nil {
 		l.tethers[j.ID] = now
 	}
 	return api.Submitted{ID: j.ID.On(l.name), Warnings: warnings}, nil
+}
+
+// toStore gives a blob the name under which it is stored, and drops its content if it is stored already.
+func (l *leader) toStore(now int64, blob state.Blob) state.Blob {
+	if name, stored := l.blobs[blob.Digest]; stored || blob.Digest == "" {
+		return state.Blob{Digest: name}
+	}
+	return state.Blob{Digest: blob.Digest.Dated(now), Content: blob.Content}
 }
 
 func blobOf(content []byte) state.Blob {

@@ -14,7 +14,7 @@ import (
 
 // store writes in the order of the keys, since bbolt takes quadratic time over any other within a transaction.
 func (b *batch) store(tx *bbolt.Tx) error {
-	for _, name := range [][]byte{jobsBucket, elementsBucket, byEndBucket} {
+	for _, name := range [][]byte{jobsBucket, elementsBucket, byEndBucket, blobsBucket, usedBucket} {
 		tx.Bucket(name).FillPercent = 0.9
 	}
 	used := map[job.Digest]int64{}

@@ -16,7 +16,7 @@ import (
 // Version is the version of snapshots and events.
 const Version = 1
 
-const jobsPerList = 1024
+const jobsPerList = 8192
 
 // A snapshot is Version, a header, and then the header's number of jobs in lists.
 type header struct {
@@ -116,15 +116,12 @@ func fromHeader(head header) *State {
 
 func (s *State) loadJobs(list job.List) {
 	shared := map[*job.Spec]*job.Spec{}
-	var last job.Job
 	for _, packed := range list {
 		j := *packed
 		if shared[j.Spec] == nil {
 			shared[j.Spec] = s.specs.share(j.Spec)
 		}
 		j.Spec = shared[j.Spec]
-		shareTexts(&j, &last)
-		last = j
 		s.put(&j)
 		s.watch(&j)
 		if !j.State.Active() {
