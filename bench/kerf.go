@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kerf-hpc/kerf/internal/account"
 )
@@ -59,11 +60,15 @@ func (k *kerfd) pid() int {
 	return must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(filepath.Join(k.home, "kerf.pid")))))))
 }
 
-// profiled runs a load, and with -profiles keeps a profile of the daemon's first seconds under it.
+// profiled runs a load, and with -profiles keeps a profile of the daemon for every three seconds of it.
 func (k *kerfd) profiled(name string, load func()) {
-	if *profiles != "" {
-		defer background(func() { k.profile("cpu", name, "--seconds", strconv.Itoa(k.scaled(30))) })()
-	}
+	var over atomic.Bool
+	defer background(func() {
+		for i := 1; *profiles != "" && !over.Load(); i++ {
+			k.profile("cpu", fmt.Sprint(name, "-", i), "--seconds", "3")
+		}
+	})()
+	defer over.Store(true)
 	load()
 }
 

@@ -20,6 +20,7 @@ var (
 	bin      = flag.String("bin", "bin", "the `folder` of the built commands")
 	size     = flag.Float64("size", 1, "the `share` of each load to run")
 	only     = flag.String("only", "", "the `parts` to run, of floor, peers, idle, array, queue, streams, servers and overload (default all)")
+	tenths   = flag.Bool("tenths", true, "also run the loads that scale at a tenth of that size")
 	userName = flag.String("user", "", "as root, the `account` whose jobs really run (default the caller's)")
 	profiles = flag.String("profiles", "", "a `folder` for profiles of the server under each large load, which slow it a little")
 )
@@ -87,7 +88,7 @@ func choose(list string) (chosen []part, _ error) {
 
 func (p part) run(ctx context.Context) section {
 	s := section{name: p.name}
-	if p.scales {
+	if p.scales && *tenths {
 		s.tenth, s.err = inLab(ctx, p, *size/10)
 	}
 	if s.err == nil {

@@ -21,7 +21,7 @@ import (
 const (
 	rareUser = "rare"
 	rareJobs = 100
-	samples  = 100
+	samples  = 51
 )
 
 // site is one server with many hosts. One job takes them all, a long queue forms behind it, and then that queue runs.
@@ -47,8 +47,10 @@ func measureQueue(l *lab) {
 
 	memory, submit, status := ownBytes(k.pid()), s.timeSubmit(), s.timeStatus()
 	var rate float64
+	used := cpuSeconds(k.pid())
 	k.profiled("submit", func() { rate = s.login.sweep(s.jobs, 256) })
 	l.report(figure{name: fmt.Sprintf("submitting %d separate jobs", s.jobs), unit: "1/s", value: rate})
+	l.report(figure{name: "the server's CPU time for each", unit: "µs", value: (cpuSeconds(k.pid()) - used) / float64(s.jobs) * 1e6})
 	l.report(figure{name: "memory for each", unit: "bytes", value: (ownBytes(k.pid()) - memory) / float64(s.jobs), target: atMost(1000)})
 	k.profile("heap", "queued")
 	l.report(figure{"qsub behind them", "ms", s.timeSubmit(), baseline{"without them", submit}, atMost(2).times()})
@@ -96,8 +98,10 @@ func (s *site) runWideJob() {
 func (s *site) release() {
 	s.hosts.brief.Store(true)
 	defer s.hosts.brief.Store(false)
+	all := s.hosts.begun.Load() + int64(s.login.counts().Queued)
 	s.other.run("qdel", s.wide)
-	s.await("the queue to run", 20*time.Millisecond, func() bool { return s.login.counts().Unfinished == 0 })
+	s.await("the queue to start", 10*time.Millisecond, func() bool { return s.hosts.begun.Load() >= all })
+	s.await("the queue to end", 20*time.Millisecond, func() bool { return s.login.counts().Unfinished == 0 })
 }
 
 // historyTimes are the milliseconds of qstat -x for one job, and for one user's few.
@@ -195,6 +199,7 @@ func (s *site) restart() {
 	s.admin.run("kerf", "server", "--detach")
 	s.other.run("qstat", s.wide)
 	s.report(figure{name: "after kill -9 it answers in", unit: "s", value: time.Since(began).Seconds(), target: atMost(10)})
+	s.report(figure{name: "its CPU time until then", unit: "s", value: cpuSeconds(s.pid())})
 	s.await("the login host", 20*time.Millisecond, s.login.conn.IsConnected)
 	s.awaitHosts()
 	counts := s.login.counts()
