@@ -97,8 +97,10 @@ func up(ts *testscript.TestScript, args []string) {
 		}
 		args = []string{"--layout", path}
 	}
-	down := asUser(ts, []string{"kerf", "down", "--dir", ts.Getenv("KERF_DIR")})
-	ts.Defer(func() { _ = ts.Exec(down[0], down[1:]...) })
+	// Not through ts.Exec, which kills what it starts once the test is out of time.
+	down := exec.Command("env", asUser(ts, []string{"kerf", "down", "--dir", ts.Getenv("KERF_DIR")})...)
+	down.Dir, down.Env = ts.MkAbs("."), []string{"PATH=" + ts.Getenv("PATH")}
+	ts.Defer(func() { _ = down.Run() })
 	ts.Check(run(ts, append([]string{"kerf", "up", "--detach"}, args...)...))
 }
 
