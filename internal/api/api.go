@@ -63,4 +63,6 @@ type Caller struct {
 	Groups []string `cbor:"3,keyasint,omitempty"` // the primary group first
 	// Host is set by the server from the NATS subject, whatever was sent.
 	Host string `cbor:"4,keyasint,omitempty"`
+	// RunsDaemon says that the daemon on the caller's host is their own process.
+	RunsDaemon bool `cbor:"5,keyasint,omitempty"`
 }

@@ -155,7 +155,7 @@ func (r *request) identify() (state.Caller, error) {
 			caller.Access = attr.Manager
 		}
 	case r.from == r.options.Host || role == members.Server:
-		if root {
+		if root || r.user.RunsDaemon { // either can read the cluster's keys
 			caller.Access = attr.Manager
 		}
 	case role == "":
