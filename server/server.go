@@ -4,7 +4,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"time"
@@ -20,7 +19,6 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/broker"
 	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
-	"github.com/kerf-hpc/kerf/server/internal/members"
 	"github.com/kerf-hpc/kerf/server/internal/web"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -40,8 +38,6 @@ type Options struct {
 	Listen string
 	// Token makes a new server join a cluster, instead of founding one.
 	Token string
-	// Manager is a user whom a new cluster takes as a manager on this server's host, beside root.
-	Manager string
 
 	// HTTP, if set, is the address of the dashboard and the metrics.
 	HTTP string
@@ -91,15 +87,7 @@ func Check(options Options) error {
 		}
 		release()
 	}
-	return core.Check(options.Name, options.directives(), options.Hosts)
-}
-
-// directives returns the qmgr text of a new cluster.
-func (o Options) directives() string {
-	if o.Manager == "" {
-		return o.Qmgr
-	}
-	return fmt.Sprintf("%s\nset server managers += \"%s@%s\"\n", o.Qmgr, o.Manager, members.Machine(o.Host))
+	return core.Check(options.Name, options.Qmgr, options.Hosts)
 }
 
 // server ties a core to its journal and to the bus.
@@ -175,7 +163,7 @@ func (s *server) run(ctx context.Context, network *broker.Network, seats broker.
 	}
 	defer s.conn.Close()
 	s.Core, err = core.New(core.Options{
-		Dir: s.Dir, Name: s.Name, Qmgr: s.directives(), Conn: s.conn, Host: s.Host, Owner: s.Owner,
+		Dir: s.Dir, Name: s.Name, Qmgr: s.Qmgr, Conn: s.conn, Host: s.Host, Owner: s.Owner,
 		Log: s.Log, Level: s.Level, Hosts: s.Hosts, OnMembers: s.noteMembers,
 	})
 	if err != nil {

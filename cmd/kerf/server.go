@@ -10,7 +10,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/kerf-hpc/kerf/internal/account"
 	"github.com/kerf-hpc/kerf/internal/daemon"
 	"github.com/kerf-hpc/kerf/server"
 )
@@ -61,13 +60,6 @@ func runServer(c *cli.Context, p *daemon.Process) error {
 	}
 	if chosen != nil {
 		options.Name, options.Qmgr = cmp.Or(chosen.Name, options.Name), chosen.Qmgr
-	}
-	if uid := os.Geteuid(); uid != 0 {
-		owner, err := account.LookupUID(uint32(uid))
-		if err != nil {
-			return fmt.Errorf("cannot find your account: %w", err)
-		}
-		options.Manager = owner.Name
 	}
 	if fresh {
 		if err := server.Check(options); err != nil {

@@ -121,7 +121,7 @@ func (s *session) caller() (api.Caller, error) {
 	case err != nil:
 		return api.Caller{}, err
 	}
-	return api.Caller{User: user.Name, UID: s.uid, Groups: user.Groups}, nil
+	return api.Caller{User: user.Name, UID: s.uid, Groups: user.Groups, RunsDaemon: int(s.uid) == os.Geteuid()}, nil
 }
 
 func malformed(cause error) error {
