@@ -68,10 +68,11 @@ func (s *Scheduler) footprints(placement vnode.Placement, terms selectspec.Selec
 	for _, chunk := range placement {
 		i := len(prints) - 1
 		if i < 0 || prints[i].host.Name != chunk.Host {
-			h, seen := s.hostNamed[chunk.Host], false
+			h := s.hostNamed[chunk.Host]
 			if h == nil {
 				continue
 			}
+			var seen bool
 			if i, seen = position[chunk.Host]; !seen {
 				i, position[chunk.Host] = len(prints), len(prints)
 				prints = append(prints, footprint{host: h})

@@ -93,7 +93,7 @@ func (t *trial) totalAsked() (total amount) {
 func (t *trial) candidates(need amount) iter.Seq[*host] {
 	return func(yield func(*host) bool) {
 		for _, h := range t.among {
-			if !(t.narrow && h.hasGPUs()) && h.total.covers(need) && !yield(h) {
+			if (!t.narrow || !h.hasGPUs()) && h.total.covers(need) && !yield(h) {
 				return
 			}
 		}

@@ -65,7 +65,7 @@ func (s *Scheduler) SetReservation(_ int64, spec Reservation) {
 	r := s.reservation(spec.ID)
 	if r == nil {
 		r = &reservation{}
-		r.holder.reservation = r
+		r.holder = holder{reservation: r}
 		at, _ := slices.BinarySearchFunc(s.reservations, spec.ID, func(r *reservation, id string) int { return compareNames(r.ID, id) })
 		s.reservations = slices.Insert(s.reservations, at, r)
 	}
