@@ -69,8 +69,6 @@ func BenchmarkShortJobs(b *testing.B) {
 
 // BenchmarkAtRest watches a MOM with 8 GPU jobs for 30 s. The share of a core includes the test's NATS server.
 func BenchmarkAtRest(b *testing.B) {
-	defer func(every time.Duration) { readEvery = every }(readEvery)
-	readEvery = usualReadEvery
 	s := machine(b, "count=8")
 	var shepherd string
 	for v := range 8 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
@@ -44,7 +45,7 @@ func (s *site) fenceScript(cards int) string {
 		must(0, unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(195, uint32(minor)))))
 		must(0, unix.Chmod(path, 0o666))
 	}
-	return `for node in ` + s.dir + `/nvidia?; do case $(LC_ALL=C cat $node 2>&1) in *permitted) printf -;; *"No such device"*) printf +;; *) printf '?';; esac; done; head -c0 /dev/zero`
+	return `head -c0 /dev/zero; LC_ALL=C cat ` + s.dir + `/nvidia? 2>&1 | while read -r line; do case $line in *permitted) printf -;; *"No such device"*) printf +;; esac; done`
 }
 
 func TestAJobCanOpenItsOwnGPUsAndNoOthers(t *testing.T) {
@@ -81,7 +82,7 @@ func TestAFaultTakesOutOnlyItsOwnVnode(t *testing.T) {
 		"xid": {"79", "XID 79"}, "ecc": {"2", "2 uncorrectable ECC"}, "lost": {"1", "lost"}, "recovery": {"1", "reset"},
 	} {
 		t.Run(key, func(t *testing.T) {
-			s := machine(t, "count=3")
+			s := watched(t, "count=3")
 			holder, other := s.job(untilGo).onGPUs(1).start(), s.job(untilGo).onGPUs(0).start()
 			holder.running()
 			s.set("1." + key + "=" + c.value)
@@ -105,7 +106,7 @@ func TestAFaultTakesOutOnlyItsOwnVnode(t *testing.T) {
 }
 
 func TestAnApplicationsXIDTakesNothingOut(t *testing.T) {
-	s := machine(t, "count=2")
+	s := watched(t, "count=2")
 	s.confinement(momapi.Confinement{FatalXIDs: []int64{43}, IgnoredXIDs: []int64{109}})
 	o := s.job("sleep 600").onGPUs(0).start()
 	o.running()
@@ -118,7 +119,7 @@ func TestAnApplicationsXIDTakesNothingOut(t *testing.T) {
 }
 
 func TestAHungGPUHoldsUpNoOtherJob(t *testing.T) {
-	s := machine(t, "count=2")
+	s := watched(t, "count=2")
 	s.set("0.hung=1")
 	s.job("echo fine").onGPUs(1).prints("fine")
 	s.faulty(0, "does not answer")
@@ -127,11 +128,12 @@ func TestAHungGPUHoldsUpNoOtherJob(t *testing.T) {
 }
 
 func TestEachJobIsChargedItsOwnGPUsUse(t *testing.T) {
-	s := machine(t, "count=3", "0.busy=80", "1.busy=40", "0.used=100", "1.used=200", "0.energy=5000000", "2.energy=70000")
+	s := watched(t, "count=3", "0.busy=80", "1.busy=40", "0.used=100", "1.used=200", "0.energy=5000000", "2.energy=70000")
 	busy, idle := s.job(untilGo).onGPUs(0, 1).start(), s.job(untilGo).onGPUs(2).start()
 	busy.running()
 	for idle.running().GPUIdle < 1 {
 		s.settle()
+		time.Sleep(readEvery)
 	}
 	s.set("0.energy=5009000", "0.used=0")
 	s.touch("go")

@@ -34,8 +34,6 @@ const patience = 30 * time.Second
 var (
 	programs string // the shepherd, the probe and the stand-in for NVML
 	broker   *server.Server
-
-	usualReadEvery = readEvery
 )
 
 func TestMain(m *testing.M) {
@@ -51,7 +49,6 @@ func TestMain(m *testing.M) {
 	}
 	must(0, gputest.Build(programs))
 	executable = func() (string, error) { return filepath.Join(programs, "kerf"), nil }
-	readEvery = 50 * time.Millisecond
 	broker = must(server.NewServer(&server.Options{DontListen: true, NoSigs: true, MaxPayload: wire.MaxMessage}))
 	broker.Start()
 	broker.ReadyForConnections(patience)
@@ -123,6 +120,14 @@ func machine(t testing.TB, cards ...string) *site {
 	return s
 }
 
+// watched is a machine whose GPUs are read often.
+func watched(t testing.TB, cards ...string) *site {
+	usual := readEvery
+	t.Cleanup(func() { readEvery = usual })
+	readEvery = 50 * time.Millisecond
+	return machine(t, cards...)
+}
+
 func needRoot(t testing.TB) {
 	if os.Getuid() != 0 || missingControllers() != "" || !abilities().namespaces {
 		t.Skip("needs root, with cgroups and namespaces")
@@ -179,7 +184,7 @@ func (s *site) until(what string, done func() bool) {
 		}
 		select {
 		case <-s.changed:
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }
@@ -320,7 +325,7 @@ func (o *order) task(call stream.Call) (answer stream.Answer) {
 
 func (s *site) touch(name string) { must(0, os.WriteFile(filepath.Join(s.dir, name), nil, 0o644)) }
 
-const untilGo = "until [ -e go ]; do sleep .02; done; "
+const untilGo = "until [ -e go ]; do sleep .1; done; "
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -103,13 +104,14 @@ func (g Group) delegated() error {
 	if missing == nil {
 		return nil
 	}
+	enable := func() error { return write(parent, "cgroup.subtree_control", strings.Join(missing, " ")) }
 	if isRoot := read(parent, "cgroup.type") == ""; !isRoot {
 		if err := os.Mkdir(filepath.Join(parent, leaf), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		moveAll(parent, filepath.Join(parent, leaf))
+		vacate(parent, filepath.Join(parent, leaf), enable)
 	}
-	if err := write(parent, "cgroup.subtree_control", strings.Join(missing, " ")); err != nil {
+	if err := enable(); err != nil {
 		return fmt.Errorf("%w; start the daemon in a unit with Delegate=yes", err)
 	}
 	return nil
@@ -126,15 +128,18 @@ func (g Group) Restore() {
 	for controller := range strings.FieldsSeq(read(dir, "cgroup.subtree_control")) {
 		_ = write(dir, "cgroup.subtree_control", "-"+controller)
 	}
-	moveAll(filepath.Join(dir, leaf), dir)
-	_ = unix.Rmdir(filepath.Join(dir, leaf))
+	vacate(filepath.Join(dir, leaf), dir, func() error { return unix.Rmdir(filepath.Join(dir, leaf)) })
 }
 
-// moveAll makes several passes, because processes fork meanwhile.
-func moveAll(from, to string) {
-	for range 10 {
+// vacate moves processes out of a group until a step that needs it empty finds it so.
+// They fork meanwhile, and one that is exiting cannot be moved but still counts.
+func vacate(from, to string, step func() error) {
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		for pid := range strings.FieldsSeq(read(from, "cgroup.procs")) {
 			_ = write(to, "cgroup.procs", pid)
+		}
+		if !errors.Is(step(), unix.EBUSY) {
+			return
 		}
 	}
 }

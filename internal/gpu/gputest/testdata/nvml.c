@@ -103,7 +103,7 @@ int nvmlEventSetCreate(void **set) { return *set = devices, OK; }
 int nvmlDeviceRegisterEvents(device *d, u64 kinds, void *set) { return OK; }
 
 int nvmlEventSetWait_v2(void *set, struct { device *device; u64 kind, data; unsigned gi, ci; } *event, unsigned millis) {
-	for (unsigned waited = 0; waited < millis; waited += 100, usleep(100000))
+	for (unsigned waited = 0; waited < millis; waited += 250, usleep(250000))
 		for (int card = get(-1, "count") - 1; card >= 0; card--)
 			if ((event->data = get(card, "xid"))) {
 				char path[4096];
