@@ -22,6 +22,7 @@ type Event string
 const (
 	QueueJob  Event = "queuejob"
 	ModifyJob Event = "modifyjob"
+	MoveJob   Event = "movejob"
 	RunJob    Event = "runjob"
 	Periodic  Event = "periodic"
 )
@@ -50,7 +51,7 @@ type Input struct {
 	JobID string `json:"job_id,omitempty"`
 	// Job is the request as it was typed in QueueJob and ModifyJob, and the whole job in other events.
 	Job    Attributes `json:"job,omitempty"`
-	OldJob Attributes `json:"old_job,omitempty"` // in ModifyJob
+	OldJob Attributes `json:"old_job,omitempty"` // in ModifyJob and MoveJob
 
 	Host      string                `json:"host,omitempty"`       // the compute host that runs the hook
 	FirstHost bool                  `json:"first_host,omitempty"` // the job's script runs here

@@ -1,6 +1,6 @@
 """A submission rule: a GPU queue takes only jobs that ask for GPUs, and a job without a walltime gets one.
 
-qmgr -c 'create hook gpu_rule event=queuejob'
+qmgr -c 'create hook gpu_rule event="queuejob,movejob"'
 qmgr -c 'import hook gpu_rule application/x-python default gpu_rule.py'
 
 Its configuration, if any, replaces the settings below: {"queues": ["qgpu"], "walltime": "02:00:00"}
@@ -28,5 +28,5 @@ gpus = [word.partition("=")[2] for word in words if word.startswith("ngpus=")] +
 if not any(count.isdigit() and int(count) > 0 for count in gpus):
     event.reject(f"{ruled[0]} is for GPU jobs; ask for one with -l select=1:ngpus=1, or use another queue")
 
-if job.Resource_List["walltime"] is None:
+if event.type == pbs.QUEUEJOB and job.Resource_List["walltime"] is None:
     job.Resource_List["walltime"] = pbs.duration(settings["walltime"])

@@ -58,10 +58,13 @@ type IdleReport struct {
 	Damaged int64     `cbor:"3,keyasint,omitempty"`
 }
 
+// Unrecorded is the State of GPUs while the server that is asked was down or did not lead.
+const Unrecorded = "unrecorded"
+
 // IdleRow is the time that GPUs of one model spent in one state for one cause.
 type IdleRow struct {
 	Model      string  `cbor:"1,keyasint,omitempty"`
-	State      string  `cbor:"2,keyasint,omitempty"` // busy, idle, offline, or unrecorded while this server was down or did not lead
+	State      string  `cbor:"2,keyasint,omitempty"` // busy, idle, offline or Unrecorded
 	Cause      string  `cbor:"3,keyasint,omitempty"`
 	GPUSeconds float64 `cbor:"4,keyasint,omitempty"`
 }

@@ -29,7 +29,7 @@ var foreign = map[api.Object]string{
 		opt_backfill_fuzzy partition preempt_order preempt_prio preempt_queue_prio preempt_sort sched_cycle_length
 		sched_host sched_log sched_port sched_preempt_enforce_resumption sched_priv scheduler_iteration
 		server_dyn_res_alarm state throughput_mode`,
-	api.Hook: `debug type user`,
+	api.Hook: `debug type`,
 }
 
 const foreignLimits = ` max_group_res max_group_res_soft max_group_run max_group_run_soft max_run_res_soft max_run_soft

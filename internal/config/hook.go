@@ -1,10 +1,12 @@
 package config
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/momapi"
+	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
 // Hook is a site's program, with its settings.
@@ -24,4 +26,13 @@ var HookAttributes = attr.Table[Hook]{
 		Field: attr.Int(func(h *Hook) *int64 { return &h.Freq }, 1, 366*24*3600)},
 	{Name: "fail_action", Access: attr.Manager, Default: "none", Help: "offline_vnodes takes the host out of service when the hook crashes or hangs.",
 		Field: attr.Choice(func(h *Hook) *string { return &h.FailAction }, "none", "offline_vnodes")},
+	{Name: "user", Access: attr.Manager, Help: "Only pbsadmin: a hook runs as the daemon's user.", Field: attr.Field[Hook]{Type: "pbsadmin", Set: setHookUser}},
+}
+
+// setHookUser keeps a hook that was written to run as a job's owner from running as root.
+func setHookUser(_ *Hook, setting attr.Setting, _ selectspec.Catalogue) error {
+	if setting.Op != attr.Unset && !strings.EqualFold(setting.Value, "pbsadmin") {
+		return errors.New("hooks run as the daemon's user; have the hook call runuser for what the job's owner should do")
+	}
+	return nil
 }

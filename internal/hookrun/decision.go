@@ -34,6 +34,7 @@ const (
 var powers = map[hooks.Event]power{
 	hooks.QueueJob:         setAttributes | setVariables,
 	hooks.ModifyJob:        setAttributes,
+	hooks.MoveJob:          0,
 	hooks.RunJob:           postpone,
 	hooks.Periodic:         setVnodes,
 	hooks.ExecJobBegin:     setVnodes | setVariables | deleteJob,

@@ -28,7 +28,7 @@ type Request struct {
 	JobID string // in full; "" in queuejob
 	// Job comes from Submitted in queuejob, from Altered in modifyjob, and else from job.Attributes.Show.
 	Job    attr.List
-	OldJob attr.List // in modifyjob
+	OldJob attr.List // in modifyjob and movejob
 
 	Host      *vnode.Host   // in every event on a compute host
 	FirstHost bool          // the job's script runs on Host
@@ -67,6 +67,11 @@ func Altered(settings []attr.Setting, known selectspec.Catalogue) attr.List {
 		list = with(list, setting, known)
 	}
 	return list
+}
+
+// Moved returns a job as movejob hooks see it: in the queue that it would enter.
+func Moved(shown attr.List, queue string) attr.List {
+	return with(shown, attr.Setting{Name: "queue", Value: queue}, nil)
 }
 
 // with returns a copy of list that shows the setting. The values of one attribute stay neighbours.

@@ -74,7 +74,7 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 	if err != nil {
 		return request, err
 	}
-	if event == hooks.QueueJob || event == hooks.ModifyJob {
+	if event == hooks.QueueJob || event == hooks.ModifyJob || event == hooks.MoveJob {
 		request.Requestor, request.RequestorHost = t.User, submitHost
 	}
 	if event == hooks.QueueJob {
@@ -92,6 +92,8 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 		changes, err := alterations(t.Qalter)
 		request.OldJob, request.Job = request.Job, hookrun.Altered(changes, cluster.resources)
 		return request, err
+	case hooks.MoveJob:
+		request.OldJob = hookrun.Moved(request.Job, cluster.server.DefaultQueue)
 	case hooks.ExecJobLaunch:
 		request.Env = append(slices.Clone(submission.Variables), "PBS_JOBID="+request.JobID, "USER="+t.User, "PATH=/bin:/usr/bin")
 		if request.Argv = submission.Command; request.Argv == nil {
@@ -139,7 +141,7 @@ func (t Trial) job(cluster *site, submission *api.Submission, event hooks.Event)
 	j.Spec.Select = chunks.WithDefaults(perChunk.WithDefaults(selectspec.Resources{{Name: "ncpus", Value: selectspec.Count(1)}}))
 	totals, err := j.Spec.Select.Totals(cluster.resources)
 	j.Spec.Resources = asked.WithDefaults(totals).Sorted()
-	if event != hooks.ModifyJob {
+	if event != hooks.ModifyJob && event != hooks.MoveJob {
 		j.State, j.RunCount, j.Run = job.Running, 1, runOn(&cluster.hosts[0], j.Spec.Select, now)
 	}
 	if event == hooks.ExecJobEpilogue || event == hooks.ExecJobEnd {

@@ -72,9 +72,14 @@ func percent(part, whole float64) float64 {
 }
 
 // Idle returns the GPUs' time by cause. All that is not busy counts as idle, so the two add up to capacity.
+// Time that the server did not see may have been either, and stands apart.
 func Idle(report api.IdleReport) *Table {
-	var busy, capacity float64
+	var busy, capacity, unrecorded float64
 	for _, row := range report.Rows {
+		if row.State == api.Unrecorded {
+			unrecorded += row.GPUSeconds
+			continue
+		}
 		capacity += row.GPUSeconds
 		if row.State == "busy" {
 			busy += row.GPUSeconds
@@ -89,7 +94,12 @@ func Idle(report api.IdleReport) *Table {
 		Totals: []Row{rowOf(busy, "busy"), rowOf(capacity-busy, "idle"), rowOf(capacity, "capacity")},
 	}
 	for _, row := range report.Rows {
-		table.Rows = append(table.Rows, rowOf(row.GPUSeconds, row.Model, row.State, row.Cause))
+		if row.State != api.Unrecorded {
+			table.Rows = append(table.Rows, rowOf(row.GPUSeconds, row.Model, row.State, row.Cause))
+		}
+	}
+	if unrecorded > 0 {
+		table.Totals = append(table.Totals, Row{[]string{api.Unrecorded}, []float64{unrecorded / hour, math.NaN()}})
 	}
 	return table
 }

@@ -53,6 +53,16 @@ total               4        2.00       0.50           50
 	}
 }
 
+func TestAnOutageIsNeitherBusyNorIdle(t *testing.T) {
+	table := Idle(api.IdleReport{Rows: []api.IdleRow{
+		{State: "busy", GPUSeconds: 3 * hour}, {State: "offline", GPUSeconds: hour}, {State: api.Unrecorded, GPUSeconds: 9 * hour},
+	}})
+	got := strings.Join(strings.Fields(printed(t, table, "table")), " ")
+	if !strings.HasSuffix(got, "busy 3.00 75.0 idle 1.00 25.0 capacity 4.00 100.0 unrecorded 9.00 -") {
+		t.Error(got)
+	}
+}
+
 func TestParsePeriod(t *testing.T) {
 	now := time.Date(2026, 3, 10, 15, 0, 0, 0, time.UTC)
 	for typed, want := range map[string]string{

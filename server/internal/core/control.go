@@ -25,7 +25,7 @@ func (r *request) control(order api.Order) (api.Outcome, error) {
 		return r.callJobs(order.Jobs, momapi.Call{Signal: int(signal)})
 	case order.Action == api.Message:
 		return r.callJobs(order.Jobs, momapi.Call{Message: &momapi.Message{Text: order.Text, Streams: cmp.Or(order.Streams, "e")}})
-	case order.Action == api.Alter:
+	case order.Action == api.Alter || order.Action == api.Move:
 		return r.alter(order)
 	case order.Action == api.Swap && len(order.Jobs) == 2:
 		return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
@@ -56,24 +56,29 @@ func (l *leader) about(name string, err error) *api.Error {
 	return coded
 }
 
-// alter lets modifyjob hooks see each change before any is made.
+// alter lets modifyjob or movejob hooks see each change before any is made.
 func (r *request) alter(order api.Order) (api.Outcome, error) {
 	results := make([]hookrun.Result, len(order.Jobs))
-	if config := r.config.Load(); hookrun.Any(config.HookList, hooks.ModifyJob) {
+	kind := map[api.Action]hooks.Event{api.Alter: hooks.ModifyJob, api.Move: hooks.MoveJob}[order.Action]
+	if config := r.config.Load(); hookrun.Any(config.HookList, kind) {
 		for i, name := range order.Jobs {
 			j, err := read(r, func(_ int64, caller state.Caller) (*job.Job, error) { return r.state.Commanded(caller, name) })
 			if err != nil {
 				continue // it is refused below
 			}
-			event := r.event(hooks.ModifyJob, j.ID.On(r.name), hookrun.Altered(order.Settings, config.Catalogue))
-			event.OldJob = r.attributes(j)
+			event := r.event(kind, j.ID.On(r.name), hookrun.Altered(order.Settings, config.Catalogue))
+			if event.OldJob = r.attributes(j); kind == hooks.MoveJob {
+				event.Job = hookrun.Moved(event.OldJob, order.Text)
+			}
 			results[i] = r.runHooks(config.HookList, event)
 		}
 	}
 	return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
 		for i, name := range order.Jobs {
 			err := results[i].Err()
-			if err == nil {
+			if err == nil && kind == hooks.MoveJob {
+				err = r.state.Control(now, caller, order, name)
+			} else if err == nil {
 				err = r.state.Alter(now, caller, name, results[i].Merge(order.Settings), results[i].Settings)
 			}
 			r.note(&outcome, name, err)

@@ -21,7 +21,7 @@ func (r Reader) Idle(period api.Period) (api.IdleReport, error) {
 	gapUntil := func(end int64) {
 		gap := max(0, min(end, period.To)-max(last.To, period.From))
 		for _, t := range last.Times {
-			row := api.IdleRow{Model: t.Model, State: "unrecorded", Cause: "this server was down or did not lead"}
+			row := api.IdleRow{Model: t.Model, State: api.Unrecorded}
 			seconds[row] += float64(t.Seconds*gap) / float64(last.To-last.From)
 		}
 	}

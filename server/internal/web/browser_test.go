@@ -84,7 +84,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	b.do(chromedp.Navigate(url + "/"))
 	b.shows("figures", "9,992 of 10,000")
 	b.shows("causes", "out of service")
-	b.shows("busy", "3.00 of 4.00 GPU-hours (75%)")
+	b.shows("busy", "3.00 of 4.00 recorded GPU-hours (75%)")
 	b.shows("waiting", "reason of 9993")
 	b.shows("bars", "9993 "+markup)
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 	"github.com/kerf-hpc/kerf/server/internal/watch"
@@ -73,7 +74,7 @@ func (s *site) makeOverview(context.Context) (*overview, error) {
 	for _, row := range past.Rows {
 		if hours := row.GPUSeconds / 3600; row.State == "busy" {
 			o.Busy += hours
-		} else {
+		} else if row.State != api.Unrecorded {
 			o.idle(row.Cause).Hours += hours
 		}
 	}

@@ -94,7 +94,9 @@ func (*cluster) Reasons(_ context.Context, ids []job.ID) (reasons []watch.Reason
 }
 
 func (*cluster) IdleTime(context.Context, int64) (api.IdleReport, error) {
-	return api.IdleReport{Rows: []api.IdleRow{{State: "busy", GPUSeconds: 3 * 3600}, {State: "offline", Cause: "out of service", GPUSeconds: 3600}}}, nil
+	return api.IdleReport{Rows: []api.IdleRow{
+		{State: "busy", GPUSeconds: 3 * 3600}, {State: "offline", Cause: "out of service", GPUSeconds: 3600}, {State: api.Unrecorded, GPUSeconds: 3600},
+	}}, nil
 }
 
 func serve(t testing.TB, source watch.Source) string {

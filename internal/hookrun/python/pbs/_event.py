@@ -10,7 +10,7 @@ from ._objects import Changes, job, vnode
 from ._values import pbs_env
 
 _STARTING = ("execjob_begin", "execjob_prologue", "execjob_launch")
-_OF_SOME_EVENTS = ("job", "job_o", "job_list", "vnode_list", "vnode_list_fail", "env", "argv", "progname", "freq")
+_OF_SOME_EVENTS = ("job", "job_o", "src_queue", "job_list", "vnode_list", "vnode_list_fail", "env", "argv", "progname", "freq")
 
 
 class Event:
@@ -37,6 +37,8 @@ class Event:
             vars(self.job)["_first_host"] = told.get("first_host", False)
         if self._name == "modifyjob":
             self.job_o = job(told["job_id"], told.get("old_job"))
+        if self._name == "movejob":
+            self.src_queue = job(told["job_id"], told.get("old_job")).queue
         if self._name == "exechost_periodic":
             self.job_list = {jobid: job(jobid, shown) for jobid, shown in told.get("jobs", {}).items()}
         if self._name == "periodic" or "host" in told:

@@ -33,7 +33,7 @@ function showIdle(causes, busyHours) {
     cell(cause, element("div", { className: "share", style: { width: `${total && 100 * hours / total}%` } })),
     figure(number(hours, decimals)), figure(number(now)))));
   const all = total + busyHours;
-  fill("busy", all ? `Busy for ${number(busyHours, decimals)} of ${number(all, decimals)} GPU-hours (${number(100 * busyHours / all)}%).` : "No GPU time is recorded yet.");
+  fill("busy", all ? `Busy for ${number(busyHours, decimals)} of ${number(all, decimals)} recorded GPU-hours (${number(100 * busyHours / all)}%).` : "No GPU time is recorded yet.");
 }
 
 function showQueue(found, now) {
