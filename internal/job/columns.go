@@ -10,6 +10,11 @@ type columns struct {
 	Texts   []byte `cbor:"2,keyasint,omitempty"`
 }
 
+// newColumns has room for jobs with short texts.
+func newColumns(jobs int) *columns {
+	return &columns{Numbers: make([]byte, 0, 20*jobs), Texts: make([]byte, 0, 96*jobs)}
+}
+
 // sameText stands in place of the length of a text that the job before has too.
 const sameText = -1
 

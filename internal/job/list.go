@@ -1,17 +1,15 @@
 package job
 
 import (
-	"errors"
 	"reflect"
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/kerf-hpc/kerf/internal/memo"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 // List is many jobs, for a listing or a snapshot. Its encoding holds once what they share, which is most of a sweep.
-// A Spec that has been in a List, on either side, must not change afterwards.
+// As in Shared, their Specs must never change.
 type List []*Job
 
 type packedList struct {
@@ -24,19 +22,9 @@ type packedList struct {
 	Columns *columns          `cbor:"6,keyasint,omitempty"`
 }
 
-// A Spec is dear to encode and decode, and the same ones come back in list after list.
-const mostSpecBytes = 2 << 20
-
-var (
-	encodedSpecs = memo.Table[*Spec, []byte]{Limit: mostSpecBytes}
-	decodedSpecs = memo.Table[string, *Spec]{Limit: mostSpecBytes}
-
-	errDamagedList = errors.New("a list of jobs is damaged")
-)
-
 // MarshalCBOR implements cbor.Marshaler.
 func (l List) MarshalCBOR() ([]byte, error) {
-	packed := packedList{Rests: make([]*Job, len(l)), SpecOf: make([]int32, len(l)), ShownOf: make([]int32, len(l)), Columns: &columns{}}
+	packed := packedList{Rests: make([]*Job, len(l)), SpecOf: make([]int32, len(l)), ShownOf: make([]int32, len(l)), Columns: newColumns(len(l))}
 	var specs []*Spec
 	specAt, shownAt := map[*Spec]int32{}, map[*Shown]int32{}
 	rest, previous := &Job{}, &Job{}
@@ -51,10 +39,7 @@ func (l List) MarshalCBOR() ([]byte, error) {
 		}
 	}
 	for _, spec := range specs {
-		packed.Specs = append(packed.Specs, encodedSpecs.Get(spec, func() ([]byte, int) {
-			data := wire.Encode(spec)
-			return data, len(data)
-		}))
+		packed.Specs = append(packed.Specs, encodeSpec(spec))
 	}
 	return wire.Encode(packed), nil
 }
@@ -77,12 +62,12 @@ func (l *List) UnmarshalCBOR(data []byte) error {
 	specs := make([]*Spec, len(packed.Specs))
 	for i, encoded := range packed.Specs {
 		if specs[i] = decodeSpec(encoded); specs[i] == nil {
-			return errDamagedList
+			return errDamaged
 		}
 	}
 	jobs, previous := make([]Job, len(packed.Rests)), &Job{}
 	if len(packed.SpecOf) != len(jobs) || len(packed.ShownOf) != len(jobs) {
-		return errDamagedList
+		return errDamaged
 	}
 	*l = make(List, len(jobs))
 	for i, rest := range packed.Rests {
@@ -91,19 +76,9 @@ func (l *List) UnmarshalCBOR(data []byte) error {
 			*j = *rest
 		}
 		if uint(spec) >= uint(len(specs)) || uint(shown) >= uint(len(packed.Shown)) || packed.Columns != nil && !packed.Columns.give(j, previous) {
-			return errDamagedList
+			return errDamaged
 		}
 		j.Spec, j.Shown, (*l)[i], previous = specs[spec], packed.Shown[shown], j, j
 	}
 	return nil
-}
-
-// decodeSpec returns nil for one that is damaged.
-func decodeSpec(data []byte) *Spec {
-	return decodedSpecs.Get(string(data), func() (spec *Spec, size int) {
-		if wire.Decode(data, &spec) != nil {
-			spec = nil
-		}
-		return spec, len(data)
-	})
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -51,6 +52,19 @@ func TestDamagedListGivesAnErrorOrWholeJobs(t *testing.T) {
 			if j == nil || j.Spec == nil {
 				t.Fatalf("a job is %+v", j)
 			}
+		}
+	})
+}
+
+func TestSharedAndJobReadEachOther(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sent := anyList().Draw(t, "list")[0]
+		var asJob, asShared Job
+		if err := errors.Join(wire.Decode(wire.Encode((*Shared)(sent)), &asJob), wire.Decode(wire.Encode(sent), (*Shared)(&asShared))); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(List{sent, sent}, List{&asJob, &asShared}, cmpopts.IgnoreUnexported(ID{})); diff != "" {
+			t.Fatal(diff)
 		}
 	})
 }

@@ -23,6 +23,7 @@ type Log struct {
 	mutex   sync.Mutex
 	last    uint64   // of the records accepted
 	pending []*batch // accepted, and not yet in a file
+	spare   []byte   // the buffer of a batch that has been written
 	file    *os.File // that of at.Day, or nil
 	at      bookmark // the end of file, when no batch is half written
 	gpus    gpuLedger
@@ -62,7 +63,8 @@ func (l *Log) Write(record Record) {
 	var buf [len(dayLayout)]byte
 	day := time.Unix(record.Time, 0).AppendFormat(buf[:0], dayLayout)
 	if n := len(l.pending); n == 0 || l.pending[n-1].day != string(day) || record.Serial != l.last+1 {
-		l.pending = append(l.pending, &batch{day: string(day), first: record.Serial, unwritten: make([]byte, 0, 1024)})
+		l.pending = append(l.pending, &batch{day: string(day), first: record.Serial, unwritten: l.spare})
+		l.spare = nil
 	}
 	open := l.pending[len(l.pending)-1]
 	before := len(open.unwritten)
@@ -90,8 +92,12 @@ func (l *Log) flush() error {
 			}
 		}
 		n, err := l.file.Write(next.unwritten)
-		if next.unwritten = next.unwritten[n:]; err != nil {
+		if err != nil {
+			next.unwritten = next.unwritten[n:]
 			return fmt.Errorf("accounting: %w", err)
+		}
+		if cap(next.unwritten) <= 2*flushAt {
+			l.spare = next.unwritten[:0]
 		}
 		l.at.Serial, l.pending = next.last, l.pending[1:]
 	}

@@ -120,6 +120,12 @@ func (l *leader) steer(r *run, host string) {
 	}
 }
 
+// launch is encoded as a momapi.Launch is, but sooner.
+type launch struct {
+	momapi.Launch
+	Job *job.Shared `cbor:"1,keyasint"`
+}
+
 func (l *leader) sendStart(s start) {
 	r := s.run
 	if l.runs[r.id.Job] != r {
@@ -131,7 +137,7 @@ func (l *leader) sendStart(s start) {
 	if r.launch == nil {
 		j.Shown = &job.Shown{}
 		j.Shown.Variables, err = l.variables(&j)
-		r.launch = wire.Pack(momapi.Launch{Job: j, KillDelay: l.killDelay(r)})
+		r.launch = wire.Pack(launch{momapi.Launch{KillDelay: l.killDelay(r)}, (*job.Shared)(&j)})
 	}
 	command.Launch = r.launch
 	if s.host == r.hosts[0] && err == nil {

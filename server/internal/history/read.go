@@ -17,7 +17,7 @@ func decode(data []byte) (*job.Job, error) {
 		return nil, nil
 	}
 	var j job.Job
-	if err := wire.Decode(data, &j); err != nil || j.Spec == nil || j.End == nil {
+	if err := wire.Decode(data, (*job.Shared)(&j)); err != nil || j.End == nil {
 		return nil, fmt.Errorf("a job in the history is damaged: %w", errors.Join(err, errors.New("restore it from a backup")))
 	}
 	return &j, nil

@@ -25,7 +25,7 @@ func (b *batch) store(tx *bbolt.Tx) error {
 		if j == nil {
 			continue
 		}
-		errs = append(errs, bucketOf(tx, id).Put(key(id), wire.Encode(j)))
+		errs = append(errs, bucketOf(tx, id).Put(key(id), wire.Encode((*job.Shared)(j))))
 		if !id.IsSubjob() {
 			byUser = append(byUser, append(userPrefix(j.Spec.User), key(id)...))
 			byEnd = append(byEnd, append(timeKey(j.End.Time), key(id)...))

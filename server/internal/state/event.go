@@ -16,7 +16,7 @@ type Event struct {
 	Members   *members.Change  `cbor:"5,keyasint,omitempty"`
 	Blob      *Blob            `cbor:"6,keyasint,omitempty"`
 	Reply     *reply           `cbor:"7,keyasint,omitempty"`
-	Submitted *job.Job         `cbor:"8,keyasint,omitempty"`
+	Submitted *job.Shared      `cbor:"8,keyasint,omitempty"`
 	Altered   *job.Job         `cbor:"9,keyasint,omitempty"` // without its Run
 	Deleted   *deletion        `cbor:"10,keyasint,omitempty"`
 	Plan      sched.Plan       `cbor:"11,keyasint,omitempty"`
@@ -65,7 +65,7 @@ func (s *State) Apply(e Event) {
 	case e.Reply != nil:
 		s.replies.add(now, *e.Reply)
 	case e.Submitted != nil:
-		s.applySubmitted(now, *e.Submitted)
+		s.applySubmitted(now, job.Job(*e.Submitted))
 	case e.Altered != nil:
 		s.applyAltered(now, *e.Altered)
 	case e.Deleted != nil:

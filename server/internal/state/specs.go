@@ -13,18 +13,22 @@ const mostCachedSpecs = 4096
 // specCache lets equal jobs share one Spec and one list of choices. To forget one costs only memory.
 type specCache struct {
 	byContent map[string]*job.Spec
+	kept      map[*job.Spec]bool // the values of byContent, which need no encoding to be found
 	choices   map[sched.Choice][]sched.Choice
 }
 
 func (c *specCache) share(spec *job.Spec) *job.Spec {
+	if c.kept[spec] {
+		return spec
+	}
 	content := wire.Encode(spec)
 	if shared := c.byContent[string(content)]; shared != nil {
 		return shared
 	}
 	if c.byContent == nil || len(c.byContent) == mostCachedSpecs {
-		c.byContent = map[string]*job.Spec{}
+		c.byContent, c.kept = map[string]*job.Spec{}, map[*job.Spec]bool{}
 	}
-	c.byContent[string(content)] = spec
+	c.byContent[string(content)], c.kept[spec] = spec, true
 	return spec
 }
 

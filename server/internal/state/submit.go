@@ -60,7 +60,8 @@ func (s *State) Submit(now int64, caller Caller, request Request) (*job.Job, []s
 			s.emit(Event{Time: now, Blob: &blob})
 		}
 	}
-	s.emit(Event{Time: now, Submitted: j})
+	j.Spec = s.specs.share(j.Spec)
+	s.emit(Event{Time: now, Submitted: (*job.Shared)(j)})
 	for _, other := range others {
 		s.replace(now, other)
 	}
