@@ -26,6 +26,21 @@ func sites(b *testing.B, measure func(*site)) {
 	})
 }
 
+func cpuTime(who int) time.Duration {
+	var used syscall.Rusage
+	must(0, syscall.Getrusage(who, &used))
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// reportCPU gives figures that hold on a busy machine too.
+func reportCPU(b *testing.B) (done func()) {
+	self, children := cpuTime(syscall.RUSAGE_SELF), cpuTime(syscall.RUSAGE_CHILDREN)
+	return func() {
+		b.ReportMetric((cpuTime(syscall.RUSAGE_SELF)-self).Seconds()*1000/float64(b.N), "MOM-cpu-ms")
+		b.ReportMetric((cpuTime(syscall.RUSAGE_CHILDREN)-children).Seconds()*1000/float64(b.N), "job-cpu-ms")
+	}
+}
+
 // BenchmarkStart is the time from a Start to the report that the login shell has been started.
 func BenchmarkStart(b *testing.B) {
 	sites(b, func(s *site) {
@@ -46,6 +61,7 @@ func BenchmarkStart(b *testing.B) {
 // BenchmarkShortJobs keeps 8 empty scripts running. The floor is their login shell alone.
 func BenchmarkShortJobs(b *testing.B) {
 	b.Run("floor", func(b *testing.B) {
+		defer reportCPU(b)()
 		b.RunParallel(func(each *testing.PB) {
 			for each.Next() {
 				must(0, exec.Command("/bin/sh", "-lc", "exec /bin/sh /dev/null").Run())
@@ -55,6 +71,7 @@ func BenchmarkShortJobs(b *testing.B) {
 	})
 	sites(b, func(s *site) {
 		b := s.t.(*testing.B)
+		defer reportCPU(b)()
 		var running []*order
 		for b.Loop() {
 			if running = append(running, s.job("").start()); len(running) == 8 {
@@ -74,16 +91,11 @@ func BenchmarkAtRest(b *testing.B) {
 	for v := range 8 {
 		shepherd = strings.Fields(s.job("echo $PPID up; sleep 3600").onGPUs(v).start().says("up").output())[0]
 	}
-	cpuTime := func() time.Duration {
-		var used syscall.Rusage
-		must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &used))
-		return time.Duration(used.Utime.Nano() + used.Stime.Nano())
-	}
-	before := cpuTime()
+	before := cpuTime(syscall.RUSAGE_SELF)
 	for b.Loop() {
 		time.Sleep(30 * time.Second)
 	}
-	b.ReportMetric(100*(cpuTime()-before).Seconds()/b.Elapsed().Seconds(), "%core")
+	b.ReportMetric(100*(cpuTime(syscall.RUSAGE_SELF)-before).Seconds()/b.Elapsed().Seconds(), "%core")
 	var kilobytes float64
 	_, own, _ := strings.Cut(string(must(os.ReadFile("/proc/"+shepherd+"/status"))), "RssAnon:")
 	must(fmt.Sscan(own, &kilobytes))

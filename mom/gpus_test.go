@@ -2,8 +2,10 @@ package mom
 
 import (
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -62,6 +64,21 @@ func TestAJobCanOpenItsOwnGPUsAndNoOthers(t *testing.T) {
 	s.stop()
 	s.touch("go")
 	o.says("--+-")
+}
+
+func TestMIGInstancesAreFencedApartAndFailTogether(t *testing.T) {
+	needRoot(t)
+	defer func(usual fs.FS) { driverFiles = usual }(driverFiles)
+	driverFiles = fstest.MapFS{
+		"proc/devices":                       {Data: []byte("195 nvidia-caps\n")}, // so that fenceScript's nodes 2 to 5 stand for these
+		"proc/driver/nvidia-caps/mig-minors": {Data: []byte("gpu1/gi7/access 2\ngpu1/gi7/ci0/access 3\ngpu1/gi8/access 4\ngpu1/gi8/ci0/access 5\n")},
+	}
+	s := machine(t, "count=2", "0.mig=2")
+	second := *s.host.Vnodes[1].GPU
+	equal(t, "the second instance", second, vnode.GPU{UUID: "MIG-00000000-0002-0000-0000-000000000000", Model: "A100-1g.5gb", Mem: 5 << 30})
+	s.job(s.fenceScript(6) + `; echo " $CUDA_VISIBLE_DEVICES"`).onGPUs(1).prints("-+--++ " + second.UUID)
+	s.set("0.xid=48")
+	s.until("both instances' faults", func() bool { return len(s.faults) == 2 && s.faults[1].Vnode == 1 })
 }
 
 // faulty waits until exactly one vnode is out of service.

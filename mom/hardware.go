@@ -61,10 +61,13 @@ func usableMemory() int64 {
 	return (total - min(total/32, 4<<30)) &^ (1<<20 - 1)
 }
 
+// driverFiles is where the driver describes its device nodes. Tests have no driver, and bring their own.
+var driverFiles = os.DirFS("/")
+
 func (m *MOM) probeProgram() string { return filepath.Join(m.bin, "kerf-nvml") }
 
 func (m *MOM) findGPUs() (links [][]vnode.Link, err error) {
-	root, known := os.DirFS("/"), &m.memory.Inventory
+	root, known := driverFiles, &m.memory.Inventory
 	defer func() { m.gpus.nodes = gpu.AllNodes(root, m.gpus.devices) }()
 	m.gpus.probe, err = gpu.Start(m.ctx, m.probeProgram())
 	switch {
