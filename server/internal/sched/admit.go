@@ -29,14 +29,16 @@ func (s *Scheduler) Round(choice Choice) selectspec.Select {
 		if least == everything {
 			continue
 		}
-		resources := rounded[chunk.position].Resources.With("ncpus", selectspec.Count(least.cpus))
+		resources := rounded[chunk.positions[0]].Resources.With("ncpus", selectspec.Count(least.cpus))
 		if least.gpus > 0 {
 			resources = resources.With("ngpus", selectspec.Count(least.gpus))
 		}
 		if chunk.namesMem && least.mem != t.least(chunk).mem {
 			resources = resources.With("mem", selectspec.SizeOf(least.mem).Value())
 		}
-		rounded[chunk.position].Resources = resources
+		for _, position := range chunk.positions {
+			rounded[position].Resources = resources
+		}
 	}
 	return rounded
 }

@@ -42,7 +42,7 @@ func (t *trial) takeTogether(r *room, chunk *term, n int64) []vnode.Chunk {
 	chosen := t.chooseVnodes(&k, need, own, n)
 	chunks, owed := make([]vnode.Chunk, n), make([]amount, n)
 	for i := range chunks {
-		chunks[i], owed[i] = vnode.Chunk{Host: h.Name, Term: chunk.position}, need
+		chunks[i], owed[i] = vnode.Chunk{Host: h.Name, Term: chunk.positions[0]}, need
 		for j, v := range chosen[int64(i)*own:][:own] {
 			left := own - int64(j)
 			share := amount{1, ceilDiv(owed[i].cpus, left), ceilDiv(owed[i].mem, left)}

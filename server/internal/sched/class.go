@@ -14,10 +14,14 @@ type class struct {
 	queue     *queue
 	place     selectspec.Place
 	terms     []term // in the order of placing: the hardest first
+	written   []int  // the count of each term of the select
 	chunks    int64
 	custom    []string // the consumables of hosts that its terms name, beyond the three built in
 	openEnded bool     // its jobs have no walltime
 	district  *district
+
+	reach        hostSet // the domains of all its terms
+	reachVersion int64
 
 	lanes  []*lane
 	least  demand // no job of the class asks for less
@@ -29,7 +33,7 @@ type class struct {
 // demand is what the jobs of one class differ in. A job that asks for more of both is never easier to start.
 type demand struct {
 	walltime int64
-	mem      int64 // of each chunk, if the class has one term
+	mem      int64 // of each chunk, if the select has one term
 }
 
 func (d demand) covers(other demand) bool { return d.walltime >= other.walltime && d.mem >= other.mem }
@@ -37,13 +41,14 @@ func (d demand) atMost(other demand) demand {
 	return demand{min(d.walltime, other.walltime), min(d.mem, other.mem)}
 }
 
+// term is all the chunks of a select that ask for the same, be they written as one term or as thousands.
 type term struct {
-	position int // in the select
-	count    int64
-	each     amount
-	namesMem bool
-	custom   []int64 // by class.custom
-	domain   *domain
+	positions []int // in the select
+	count     int64
+	each      amount
+	namesMem  bool
+	custom    []int64 // by class.custom
+	domain    *domain
 }
 
 // noWalltime is longer than what is left of any run, so that a job without a walltime passes no booking.
@@ -61,13 +66,19 @@ func (c *class) whole() bool    { return c.queue.WholeVnodes }
 func (c *class) usesGPUs() bool { return c.district.gpus || c.whole() }
 
 // uses reports whether some term could use the host of that number.
-func (c *class) uses(number int32) bool {
-	for i := range c.terms {
-		if c.terms[i].domain.has(number) {
-			return true
-		}
+func (c *class) uses(number int32) bool { return c.reach.has(number) }
+
+// refreshClass makes a class agree with the hosts.
+func (s *Scheduler) refreshClass(c *class) {
+	if c.reachVersion == s.versions.hardware {
+		return
 	}
-	return false
+	c.reach, c.reachVersion = nil, s.versions.hardware
+	for i := range c.terms {
+		d := c.terms[i].domain
+		s.refresh(d)
+		c.reach = c.reach.union(d.member)
+	}
 }
 
 // classFor returns the class of a request. One that is new is not yet among the scheduler's.
@@ -113,15 +124,26 @@ func (s *Scheduler) newClass(q *queue, asked selectspec.Select, place selectspec
 			}
 		}
 	}
+	merged := map[string]int{}
 	for i, t := range asked {
+		c.written, c.chunks = append(c.written, t.Count), c.chunks+int64(t.Count)
+		var key []byte
+		for _, r := range t.Resources {
+			key = appendResource(key, r)
+		}
+		if at, seen := merged[string(key)]; seen {
+			c.terms[at].positions, c.terms[at].count = append(c.terms[at].positions, i), c.terms[at].count+int64(t.Count)
+			continue
+		}
+		merged[string(key)] = len(c.terms)
 		next := term{
-			position: i, count: int64(t.Count), each: amountOf(t.Resources), namesMem: t.Resources.Has("mem"),
+			positions: []int{i}, count: int64(t.Count), each: amountOf(t.Resources), namesMem: t.Resources.Has("mem"),
 			domain: s.domainFor(q, t.Resources),
 		}
 		for _, name := range c.custom {
 			next.custom = append(next.custom, t.Resources.N(name))
 		}
-		c.terms, c.chunks = append(c.terms, next), c.chunks+next.count
+		c.terms = append(c.terms, next)
 	}
 	slices.SortStableFunc(c.terms, func(a, b term) int {
 		return cmp.Or(cmp.Compare(b.domain.narrowness(), a.domain.narrowness()),

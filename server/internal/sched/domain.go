@@ -19,7 +19,7 @@ type domain struct {
 	listed  map[*host]bool // by the queue; nil for all
 	tied    bool           // some host is tied to the queue
 	hosts   []*host
-	member  []uint64 // a bit for each host's number
+	member  hostSet
 	// usable has, for a host on which only some vnodes match, what of each the chunk may take.
 	usable  map[*host][]amount
 	largest amount
@@ -50,7 +50,24 @@ func (s *Scheduler) domainFor(q *queue, resources selectspec.Resources) *domain 
 	return d
 }
 
-func (d *domain) has(number int32) bool { return d.member[number/64]>>(number%64)&1 != 0 }
+// hostSet has a bit for each host's number.
+type hostSet []uint64
+
+func (set hostSet) has(number int32) bool { return set[number/64]>>(number%64)&1 != 0 }
+
+// union changes neither set, and may return one of them.
+func (set hostSet) union(other hostSet) hostSet {
+	if set == nil || &set[0] == &other[0] {
+		return other
+	}
+	both := slices.Clone(set)
+	for i := range both {
+		both[i] |= other[i]
+	}
+	return both
+}
+
+func (d *domain) has(number int32) bool { return d.member.has(number) }
 
 // narrowness guesses, without looking at hosts, how few there are.
 func (d *domain) narrowness() int {
@@ -65,7 +82,7 @@ func (s *Scheduler) refresh(d *domain) {
 	if d.version == s.versions.hardware {
 		return
 	}
-	*d = domain{key: d.key, queue: d.queue, labels: d.labels, version: s.versions.hardware, member: make([]uint64, len(s.hosts)/64+1)}
+	*d = domain{key: d.key, queue: d.queue, labels: d.labels, version: s.versions.hardware, member: make(hostSet, len(s.hosts)/64+1)}
 	if d.queue.Hosts != nil {
 		d.listed = map[*host]bool{}
 		for _, name := range d.queue.Hosts {

@@ -43,9 +43,7 @@ type scratch struct {
 }
 
 func (s *Scheduler) trial(now int64, c *class, d demand, at rank) *trial {
-	for i := range c.terms {
-		s.refresh(c.terms[i].domain)
-	}
+	s.refreshClass(c)
 	t := &trial{s: s, class: c, demand: d, now: now, rank: at}
 	t.begin(now)
 	return t
@@ -334,7 +332,7 @@ func (t *trial) stock(h *host, name string) int64 {
 // least returns what one chunk takes on any host.
 func (t *trial) least(chunk *term) amount {
 	each := chunk.each
-	if len(t.class.terms) == 1 {
+	if len(t.class.written) == 1 {
 		each.mem = t.mem
 	}
 	return each

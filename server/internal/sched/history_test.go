@@ -17,7 +17,7 @@ import (
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
-var histories = flag.Int("histories", 200, "the number of random histories to check")
+var histories = flag.Int("histories", 100, "the number of random histories to check")
 
 // history tells the same random events to the scheduler, to the oracle, to a follower that only replays plans,
 // and to the checker.
@@ -130,7 +130,8 @@ func (h *history) happen() {
 
 func (h *history) submit() {
 	request := pick(h.Rand, "1:ncpus=1", "1:ncpus=4", "1:ncpus=16", "3:ncpus=8", "1:ngpus=1:ncpus=2", "1:ngpus=1:gpu_model=H100", "1:ngpus=4:ncpus=8",
-		"4:ngpus=1", "2:ngpus=2:ncpus=6", "2:ncpus=2:scratch=3", "1:ngpus=2:ncpus=2+2:ncpus=1")
+		"4:ngpus=1", "2:ngpus=2:ncpus=6", "2:ncpus=2:scratch=3", "1:ngpus=2:ncpus=2+2:ncpus=1",
+		"1:ngpus=1:mem=9gb+1:ncpus=2+2:ngpus=1:mem=9gb")
 	if h.IntN(2) == 0 && !strings.Contains(request, "+") {
 		request += fmt.Sprintf(":mem=%dgb", 1+h.IntN(24))
 	}

@@ -158,6 +158,9 @@ func (s *Scheduler) occupy(by *holder, prints []footprint, from, to int64) {
 		h.runs = slices.Insert(h.runs, sort.Search(len(h.runs), func(i int) bool { return h.runs[i].to > to }), k)
 		h.adjustFree(&k, amount.minus)
 		s.index.update(h)
+		if tenantOf(by.queue, h) != nil {
+			s.addGain(h) // the tenant's other jobs may use the host for as long without prolonging a claim
+		}
 	}
 	s.versions.holds++
 }
@@ -197,10 +200,14 @@ func (s *Scheduler) noteGain(h *host, from *holder) {
 	if s.walk == nil || !from.yields || from.rank.above(&s.walk.at) {
 		s.settled = false
 	}
+	s.addGain(h)
+	s.versions.gains++
+}
+
+func (s *Scheduler) addGain(h *host) {
 	if len(s.gains) > len(s.hosts)/8+64 {
 		s.versions.misses++ // trying every class again is cheaper than trying each on so many hosts
 		s.gains = s.gains[:0]
 	}
 	s.gains = append(s.gains, h)
-	s.versions.gains++
 }

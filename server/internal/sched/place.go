@@ -263,7 +263,7 @@ func (t *trial) spread() []seat {
 func (p *spreading) placeTerm(i int) bool {
 	chunk := &p.class.terms[i]
 	left := chunk.count
-	for at := range p.rooms {
+	for at := 0; at < len(p.rooms) && left > 0; at++ {
 		if n := min(left, p.capacity(&p.rooms[at], chunk)); n > 0 {
 			p.take(&p.rooms[at], chunk, n)
 			p.taken[at].counts[i], left = n, left-n
@@ -324,7 +324,7 @@ func (p *spreading) offers(chunk *term, wanted int64) (offers []offer) {
 	}
 	var perfect int64
 	for h := range p.candidates(each) {
-		if p.seated[h] {
+		if !chunk.domain.has(h.number) || p.seated[h] {
 			continue
 		}
 		r := p.room(h)
@@ -377,8 +377,25 @@ func (t *trial) carve(seats []seat) vnode.Placement {
 			}
 		}
 	}
-	if len(t.class.terms) > 1 {
-		slices.SortStableFunc(placement, func(a, b vnode.Chunk) int { return a.Term - b.Term })
+	if len(t.class.written) == 1 {
+		return placement
 	}
+	return t.class.asWritten(placement)
+}
+
+// asWritten deals the chunks of merged terms back to the select's own, and puts them in its order.
+func (c *class) asWritten(placement vnode.Placement) vnode.Placement {
+	byTerm := func(a, b vnode.Chunk) int { return a.Term - b.Term }
+	slices.SortStableFunc(placement, byTerm)
+	inOrder, next := func(a, b term) int { return a.positions[0] - b.positions[0] }, 0
+	for _, merged := range slices.SortedFunc(slices.Values(c.terms), inOrder) {
+		for _, position := range merged.positions {
+			for range c.written[position] {
+				placement[next].Term = position
+				next++
+			}
+		}
+	}
+	slices.SortStableFunc(placement, byTerm)
 	return placement
 }

@@ -90,6 +90,34 @@ func (s *Scheduler) keyOf(e *entry, c *class, share *share) int64 {
 	return -e.spec.Priority
 }
 
+// mostRepredicted bounds the work of a job's end. In a longer lane, jobs keep the prediction that they came with.
+const mostRepredicted = 64
+
+// repredict sorts a user's waiting jobs anew for small_first, now that another of theirs has finished.
+func (s *Scheduler) repredict(share *share) {
+	if s.policy.Order != smallFirst {
+		return
+	}
+	for _, line := range share.lines {
+		for _, l := range line.lanes {
+			var entries []*entry
+			for e := l.first; e != nil && l.entries <= mostRepredicted; e = next(l.root, e, func(demand) bool { return false }) {
+				entries = append(entries, e)
+			}
+			for _, e := range entries {
+				if key := s.keyOf(e, l.class, share); key != e.key {
+					l.remove(e)
+					e.key = key
+					if l.insert(e); e == line.senior && !s.overdue(e) {
+						s.appoint(line, e)
+					}
+				}
+			}
+		}
+		s.elect(line)
+	}
+}
+
 // rankIn completes the position of a job that is no senior.
 func (s *Scheduler) rankIn(l *lane, position rank) rank {
 	if position.tier = l.class.queue.Priority; s.fair() {

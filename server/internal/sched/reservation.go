@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -110,24 +109,6 @@ func (s *Scheduler) holdReservation(r *reservation) {
 		s.dropPlansOn(h)
 	}
 	s.unsettle()
-}
-
-// Hits returns the running jobs and the reservations that are on a reservation's hosts during it.
-func (s *Scheduler) Hits(r Reservation) (jobs []job.ID, reservations []string) {
-	for _, f := range s.reservedPrints(r) {
-		for _, k := range slices.Concat(f.host.runs, f.host.plans) {
-			switch {
-			case k.to <= r.Start || k.from >= r.End:
-			case k.by.run != nil:
-				jobs = append(jobs, k.by.run.id)
-			case k.by.reservation != nil && k.by.reservation.ID != r.ID:
-				reservations = append(reservations, k.by.reservation.ID)
-			}
-		}
-	}
-	slices.SortFunc(jobs, job.ID.Compare)
-	slices.Sort(reservations)
-	return slices.Compact(jobs), slices.Compact(reservations)
 }
 
 // relocate moves the reservations that have lost a vnode and have no job running, if there is room elsewhere.

@@ -263,6 +263,7 @@ func (s *Scheduler) Release(now int64, id job.ID, finished bool) {
 	s.fairshare.charge(now, r.share, -r.rate)
 	if finished {
 		r.share.runtimes = [2]int64{max(1, now-r.Began), r.share.runtimes[0]}
+		s.repredict(r.share)
 	}
 	for _, l := range r.share.lines {
 		s.promote(l)
