@@ -114,25 +114,26 @@ func (s *State) tell(now int64, j job.Job, parent *job.Job) {
 	}
 }
 
-// drop ends a job whose dependency has failed. Of runone rivals that start together, the first goes on.
+// drop ends a job whose dependency has failed.
 func (s *State) drop(now int64, j *job.Job, comment string) {
-	if !j.State.Active() {
+	switch {
+	case j.Array != nil && j.Array.Deleted:
+	case !j.State.Active():
 		s.applyDeleted(now, deletion{ID: j.ID, Comment: comment})
-	} else if j.Run.Stop == nil {
-		s.silence(j.ID)
+	case j.Run.Stop == nil || j.Run.Stop.Requeue:
 		s.applyStopped(now, stop{ID: j.ID, Stop: job.Stop{Cause: job.Deleted, Comment: comment}})
 	}
 }
 
-// silence keeps the start of a job that lost to a rival from ending that rival in turn.
-func (s *State) silence(loser job.ID) {
-	for _, rival := range s.dependents[loser] {
-		if j := s.Job(rival); j != nil {
-			freed := *j
-			freed.Depend = slices.DeleteFunc(slices.Clone(j.Depend), func(d job.Dependency) bool { return d.Kind == "runone" && d.Job == loser })
-			s.put(&freed)
-		}
+// outrun reports whether a runone rival has started earlier in the same plan, so that the job is about to be dropped.
+func (s *State) outrun(id job.ID) bool {
+	if id.IsSubjob() {
+		id = id.Parent()
 	}
+	return slices.ContainsFunc(s.Job(id).Depend, func(d job.Dependency) bool {
+		rival := s.Job(d.Job)
+		return d.Kind == "runone" && rival != nil && judge(d.Kind, rival) == hopeless
+	})
 }
 
 func dependencyError(format string, args ...any) error {

@@ -168,3 +168,18 @@ func TestAReservationTakesItsJobsAlong(t *testing.T) {
 	c.are("FFRR", inside, behind, outside, late)
 	c.refuses("queue=R1", "Unknown queue")
 }
+
+func TestOfRivalsThatFitTogetherOnlyOneEverRuns(t *testing.T) {
+	for _, shapes := range [][2]string{{"", ""}, {"J=1-2", "J=1-2"}, {"", "J=1-2"}, {"J=1-2", ""}} {
+		c := newCluster(t, "set server scheduling=False")
+		winner := c.submit(shapes[0])
+		loser := c.submit(shapes[1] + " depend=runone:" + winner)
+		c.qmgr("set server scheduling=True")
+		for _, j := range c.Active() {
+			c.exit(j.ID.String(), 0)
+		}
+		if won, lost := c.job(winner), c.job(loser); !won.Succeeded() || lost.End == nil || lost.End.Ran {
+			t.Errorf("%q: the winner ends as %+v, and the loser as %+v", shapes, won.End, lost.End)
+		}
+	}
+}

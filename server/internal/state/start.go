@@ -73,7 +73,7 @@ func (s *State) start(now int64, start sched.Start) {
 		ExecVnode: s.execVnode(start.Placement, j.Spec.Select),
 		Started:   now,
 		Walltime:  cmp.Or(start.Walltime, j.Spec.Walltime()),
-		Vetting:   hookrun.Any(s.config.HookList, hooks.RunJob),
+		Vetting:   hookrun.Any(s.config.HookList, hooks.RunJob) || s.outrun(j.ID),
 	}
 	j.Comment = ranAt(j.Run)
 	s.putRun(&j)
