@@ -19,7 +19,7 @@ import (
 
 const (
 	dialLimit   = 3 * time.Second
-	answerLimit = 10 * time.Second
+	answerLimit = client.Patience
 )
 
 // answer is what the daemon says about the cluster.
