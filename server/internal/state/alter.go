@@ -29,10 +29,10 @@ func (s *State) replace(now int64, edited *job.Job) {
 func (s *State) applyAltered(now int64, j job.Job) {
 	was := s.Job(j.ID)
 	j.Spec, j.Run, j.Array, j.Modified = s.specs.share(j.Spec), was.Run, was.Array, now
-	s.watch(&job.Job{ID: j.ID, Depend: slices.DeleteFunc(slices.Clone(j.Depend), func(d job.Dependency) bool { return slices.Contains(was.Depend, d) })})
+	s.watch(&j, was.Depend...)
 	if !was.State.Active() {
 		if settled := s.settle(now, j); j.Array != nil {
-			s.passDown(now, was, settled)
+			s.passDown(now, settled)
 		}
 		return
 	}

@@ -113,16 +113,13 @@ func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
 }
 
 // passDown gives an array's requeued elements its new queue, request and holds.
-func (s *State) passDown(now int64, was, array *job.Job) {
+func (s *State) passDown(now int64, array *job.Job) {
 	for _, element := range s.Elements(array.ID) {
 		if element.State.Active() {
 			continue
 		}
 		j := *element
-		if array.Spec != was.Spec || array.Queue != was.Queue {
-			j.Queue, j.Spec = array.Queue, array.Spec
-		}
-		j.Order = cmp.Or(array.Order, j.Order)
+		j.Queue, j.Spec, j.Order = array.Queue, array.Spec, cmp.Or(array.Order, j.Order)
 		s.settle(now, j)
 	}
 }

@@ -60,17 +60,22 @@ func (s *State) describeFate(parent *job.Job) string {
 	return fmt.Sprintf("%s ended with status %d", id, parent.End.Status)
 }
 
-// watch files a job under each job that it depends on.
-func (s *State) watch(j *job.Job) {
+// watch files a job under each job that it depends on, but for those that it did before.
+func (s *State) watch(j *job.Job, before ...job.Dependency) {
+	filed := make(map[job.ID]bool, len(before))
+	for _, dependency := range before {
+		filed[dependency.Job] = true
+	}
 	for _, dependency := range j.Depend {
-		if dependency.Kind != "on" {
+		if dependency.Kind != "on" && !filed[dependency.Job] {
 			s.dependents[dependency.Job] = append(s.dependents[dependency.Job], j.ID)
 		}
 	}
 }
 
 func (s *State) announce(j *job.Job) {
-	for _, dependent := range s.dependents[j.ID] {
+	// The list is in the order of events here, and of numbers after a snapshot. Records must not depend on which.
+	for _, dependent := range slices.Compact(slices.SortedFunc(slices.Values(s.dependents[j.ID]), job.ID.Compare)) {
 		s.news = append(s.news, news{j, dependent})
 	}
 	if j.State.Over() {

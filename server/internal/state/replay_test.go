@@ -207,3 +207,30 @@ func (c *cluster) checkEachRunIsAccountedOnce() {
 		}
 	}
 }
+
+func TestDependentsAreDroppedInOneOrderAfterASnapshot(t *testing.T) {
+	c := newCluster(t, "set server scheduling=False")
+	parent, late := c.submit(""), c.submit("")
+	c.submit("depend=afterok:" + parent)
+	c.must(c.alter(alice, late, "depend=afterok:"+parent))
+	follower := c.reloaded()
+	c.events, c.records = nil, nil
+	c.must(c.order(alice, api.Delete, parent))
+	if !slices.EqualFunc(c.records, c.replayOn(follower), func(a, b accounting.Record) bool { return a.Job.ID == b.Job.ID }) {
+		t.Error("a serial number stands for another job's record after a replay")
+	}
+}
+
+func TestAReplayDoesNotDependOnWhichSpecsAreShared(t *testing.T) {
+	c := newCluster(t, busySite)
+	array := c.submit("J=1-3%1")
+	c.must(c.Control(c.now, alice, api.Order{Action: api.Move, Text: "low"}, array))
+	c.qmgr("set server scheduling=False")
+	c.must(c.order(alice, api.Rerun, "1[1]"))
+	c.exit("1[1]", 271)
+	follower := c.reloaded()
+	c.events, follower.specs = nil, specCache{}
+	c.must(c.order(alice, api.Hold, array))
+	c.replayOn(follower)
+	c.sameAs(follower, "a replay")
+}
