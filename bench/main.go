@@ -21,6 +21,7 @@ var (
 	size     = flag.Float64("size", 1, "the `share` of each load to run")
 	only     = flag.String("only", "", "the `parts` to run, of floor, peers, idle, array, queue, streams, servers and overload (default all)")
 	tenths   = flag.Bool("tenths", true, "also run the loads that scale at a tenth of that size")
+	queued   = flag.Int("jobs", 1_000_000, "the `length` of the long queue at full size")
 	userName = flag.String("user", "", "as root, the `account` whose jobs really run (default the caller's)")
 	profiles = flag.String("profiles", "", "a `folder` for profiles of the server under each large load, which slow it a little")
 )

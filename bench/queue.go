@@ -37,12 +37,12 @@ type site struct {
 
 func measureQueue(l *lab) {
 	k := l.startServer("server")
-	s := &site{kerfd: k, login: k.joinLogin(), other: k.users, script: l.file("train.sh", sweepScript), jobs: l.scaled(1_000_000)}
+	s := &site{kerfd: k, login: k.joinLogin(), other: k.users, script: l.file("train.sh", sweepScript), jobs: l.scaled(*queued)}
 	if l.user.UID == 0 {
 		s.other = k.as(must(account.Lookup("nobody")))
 	}
 	s.connectHosts()
-	s.runWideJob()
+	k.profiled("wide", s.runWideJob)
 	shortHistory := s.runRareJobs()
 
 	memory, submit, status := ownBytes(k.pid()), s.timeSubmit(), s.timeStatus()
@@ -77,9 +77,13 @@ func (s *site) connectHosts() {
 	})
 	s.report(figure{name: fmt.Sprintf("%d hosts of 8 GPUs join", count), unit: "s", value: took / 1e3})
 	s.sleep(time.Second)
-	used := cpuSeconds(s.pid())
-	s.sleep(momapi.Heartbeat)
-	s.report(figure{name: "the idle server's share of a core", unit: "%", value: 100 * (cpuSeconds(s.pid()) - used) / momapi.Heartbeat.Seconds(), target: atMost(5)})
+	var used float64
+	s.profiled("idle", func() {
+		used = cpuSeconds(s.pid())
+		s.sleep(momapi.Heartbeat)
+		used = cpuSeconds(s.pid()) - used
+	})
+	s.report(figure{name: "the idle server's share of a core", unit: "%", value: 100 * used / momapi.Heartbeat.Seconds(), target: atMost(5)})
 	s.report(figure{name: "its memory for each host", unit: "kB", value: (ownBytes(s.pid()) - before) / 1e3 / float64(count)})
 	s.profile("heap", "hosts")
 }

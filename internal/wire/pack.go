@@ -10,9 +10,12 @@ const deflated = 0xff
 
 // Pack is Encode for a message that may hold the placement of a million chunks.
 // That is too long to send as it is, and so repetitive that compressed it fits.
-func Pack(value any) []byte {
+func Pack(value any) []byte { return PackCopies(value, 1) }
+
+// PackCopies is Pack for a message that is sent many times, as a job's whole placement is to each of its hosts.
+func PackCopies(value any, copies int) []byte {
 	data := Encode(value)
-	if len(data) < MaxMessage/4 {
+	if len(data)*copies < MaxMessage/4 {
 		return data
 	}
 	packed := bytes.NewBuffer([]byte{deflated})

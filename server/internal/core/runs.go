@@ -137,7 +137,7 @@ func (l *leader) sendStart(s start) {
 	if r.launch == nil {
 		j.Shown = &job.Shown{}
 		j.Shown.Variables, err = l.variables(&j)
-		r.launch = wire.Pack(launch{momapi.Launch{KillDelay: l.killDelay(r)}, (*job.Shared)(&j)})
+		r.launch = wire.PackCopies(launch{momapi.Launch{KillDelay: l.killDelay(r)}, (*job.Shared)(&j)}, len(r.hosts))
 	}
 	command.Launch = r.launch
 	if s.host == r.hosts[0] && err == nil {
