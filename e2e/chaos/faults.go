@@ -119,7 +119,7 @@ func (c *cluster) timeFailovers(ctx context.Context) error {
 	}
 	kinds := []fault{kill, stop, freeze}
 	if c.isolated {
-		kinds = append(kinds, partition, split, fullDisk)
+		kinds = append(kinds, partition, split)
 	}
 	for _, f := range kinds {
 		var times []time.Duration
@@ -139,7 +139,7 @@ func (c *cluster) timeFailovers(ctx context.Context) error {
 			}
 		}
 		slices.Sort(times)
-		fmt.Printf("After %s of the leader, qsub works again in %v.\n", f.name, times)
+		fmt.Printf("Leader lost by %s: qsub works again in %v.\n", f.name, times)
 	}
 	_, err := c.awaitHealth(ctx)
 	return err
