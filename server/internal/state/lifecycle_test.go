@@ -183,3 +183,14 @@ func TestOfRivalsThatFitTogetherOnlyOneEverRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestAReservationEndsTheElementsInItAndLeavesOtherQueues(t *testing.T) {
+	c := newCluster(t, "set queue workq started=False\ncreate queue spare queue_type=e,enabled=True,started=False")
+	_, err := c.Reserve(c.now, alice, api.Reservation{Start: c.now, End: c.now + 100, Resources: settings("select=1:ncpus=1")})
+	c.must(err)
+	array := c.submit("queue=R1,workq,spare J=1-2")
+	c.are("BRQ", array, "2[1]", "2[2]")
+	c.must(c.Unreserve(c.now, alice, "R1"))
+	c.qmgr("set queue spare started=True")
+	c.are("BER", array, "2[1]", "2[2]")
+}

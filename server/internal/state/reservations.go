@@ -184,7 +184,7 @@ func (s *State) close(now int64, r Reservation, cause string) {
 	queue := *s.config.Queues[r.ID]
 	r.Closed, queue.Enabled, queue.Started = true, false, false
 	s.emit(Event{Time: now, Objects: &Objects{Queues: map[string]*config.Queue{r.ID: &queue}, Reservations: map[string]*Reservation{r.ID: &r}}})
-	for _, j := range slices.Collect(s.Jobs(0)) {
+	for _, j := range s.everyJob() {
 		if j = s.Job(j.ID); j != nil && (j.Queue == r.ID || slices.Contains(j.Spec.Queues, r.ID)) {
 			s.evict(now, j, r.ID, cause)
 		}
@@ -193,17 +193,19 @@ func (s *State) close(now int64, r Reservation, cause string) {
 
 // evict ends a job whose queue is going, unless it has another.
 func (s *State) evict(now int64, j *job.Job, queue, cause string) {
-	others := slices.DeleteFunc(slices.Clone(j.Spec.Queues), func(name string) bool { return name == queue })
-	if len(others) == 0 || j.Queue == queue && j.State.Active() {
+	at := slices.Index(j.Spec.Queues, queue)
+	if at < 0 || j.Queue == queue && j.State.Active() {
 		s.Abort(now, j.ID, cause)
 		return
 	}
-	kept := editable(j)
-	kept.Spec.Queues, kept.Spec.Others = nil, nil
-	if j.Queue == queue {
-		kept.Queue, kept.Spec = others[0], j.Spec.Others[0]
+	queues := slices.Delete(slices.Clone(j.Spec.Queues), at, at+1)
+	specs := slices.Delete(append([]*job.Spec{j.Spec}, j.Spec.Others...), at, at+1)
+	kept, spec := *j, *specs[0]
+	if spec.Queues, spec.Others = nil, nil; len(queues) > 1 {
+		spec.Queues, spec.Others = queues, specs[1:]
 	}
-	s.replace(now, kept)
+	kept.Queue, kept.Spec = queues[0], &spec
+	s.replace(now, &kept)
 }
 
 // closeReservations ends those whose time is up, and removes those that have no job left.

@@ -43,10 +43,7 @@ type Snapshot struct {
 
 // Snapshot is quick: it copies pointers, since what they point to never changes.
 func (s *State) Snapshot() Snapshot {
-	jobs := slices.AppendSeq(make([]*job.Job, 0, s.jobs.count), s.Jobs(0))
-	for _, seq := range slices.Sorted(maps.Keys(s.jobs.elements)) {
-		jobs = append(jobs, s.Elements(job.ID{Seq: seq})...)
-	}
+	jobs := s.everyJob()
 	return Snapshot{Jobs: jobs, head: header{
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: s.replies.clone(),

@@ -93,6 +93,15 @@ func (s *State) Jobs(from uint64) iter.Seq[*job.Job] {
 	}
 }
 
+// everyJob returns the jobs and arrays that are not over, and then the elements that have a record.
+func (s *State) everyJob() []*job.Job {
+	jobs := slices.AppendSeq(make([]*job.Job, 0, s.jobs.count), s.Jobs(0))
+	for _, seq := range slices.Sorted(maps.Keys(s.jobs.elements)) {
+		jobs = append(jobs, s.Elements(job.ID{Seq: seq})...)
+	}
+	return jobs
+}
+
 // Elements returns those elements of an array that have a record, by index.
 func (s *State) Elements(array job.ID) []*job.Job {
 	return slices.SortedFunc(maps.Values(s.jobs.elements[array.Seq]), byID)
