@@ -88,11 +88,16 @@ func (s *State) altered(caller Caller, was *job.Job, settings, hooked []attr.Set
 		return nil, nil, badState("it is ending")
 	case names(settings, "array_indices_submitted", ""):
 		return nil, nil, api.Errorf(api.ReadOnly, "an array's indices cannot change; delete elements with qdel, or submit another array")
+	case names(settings, "block", ""):
+		return nil, nil, api.Errorf(api.ReadOnly, "only qsub can wait for a job, so block cannot change; use -W depend=afterany:%s on a job that blocks", was.ID)
 	}
 	j = editable(was)
 	j.Spec.Asked = s.config.makeRoom(j.Spec.Asked, settings)
 	if err := s.set(caller, j, settings, hooked); err != nil {
 		return nil, nil, err
+	}
+	if j.Name != was.Name { // as in PBS, its files keep the names that qstat has shown
+		j.Output, j.Error = cmp.Or(j.Output, was.OutputPath()), cmp.Or(j.Error, was.ErrorPath())
 	}
 	if err := s.checkJob(j); err != nil {
 		return nil, nil, err

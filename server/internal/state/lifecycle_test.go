@@ -194,3 +194,14 @@ func TestAReservationEndsTheElementsInItAndLeavesOtherQueues(t *testing.T) {
 	c.qmgr("set queue spare started=True")
 	c.are("BER", array, "2[1]", "2[2]")
 }
+
+func TestQalterNeitherMovesOutputWithANameNorTakesBlock(t *testing.T) {
+	c := newCluster(t, "")
+	single, array := c.submit("Job_Name=old"), c.submit("Job_Name=old J=1-2 Hold_Types=u")
+	c.must(c.alter(alice, single, "Job_Name=new"))
+	c.must(c.alter(alice, array, "Job_Name=new"))
+	if got := c.attr(single, "Output_Path") + " " + c.attr("2[2]", "Error_Path"); got != "login:/old.o1 login:/old.e2.2" {
+		t.Error(got)
+	}
+	c.refused(c.alter(alice, array, "block=true"), "only qsub")
+}
