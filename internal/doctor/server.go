@@ -87,7 +87,11 @@ func (h *host) checkServer(ctx context.Context, r *report) {
 // checkStanding reports the vnodes of this host to which the server gives no work.
 func (h *host) checkStanding(r *report) {
 	page, err := callOnce(h.Dir, api.ListObjects, api.ObjectQuery{Object: api.Vnode, Names: []string{h.settings.Host}})
-	if err != nil || len(page.Records) == 0 {
+	switch {
+	case err != nil && api.AsError(err).Code == api.Unauthorized: // a compute host may ask only for managers, and users with a job on it
+	case err != nil:
+		r.fail(err.Error(), "see the logs of this daemon and of the server")
+	case len(page.Records) == 0:
 		r.fail("it does not list this host, "+h.settings.Host, "see the daemon's log")
 	}
 	for _, vnode := range page.Records {
