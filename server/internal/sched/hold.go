@@ -155,12 +155,13 @@ func (s *Scheduler) occupy(by *holder, prints []footprint, from, to int64) {
 			h.plans = append(h.plans, k)
 			continue
 		}
+		if t := tenantOf(by.queue, h); t != nil && !h.keptBy(t, to) {
+			s.addGain(h) // the tenant's other jobs may now use the host for as long without prolonging a claim
+			s.settled = false
+		}
 		h.runs = slices.Insert(h.runs, sort.Search(len(h.runs), func(i int) bool { return h.runs[i].to > to }), k)
 		h.adjustFree(&k, amount.minus)
 		s.index.update(h)
-		if tenantOf(by.queue, h) != nil {
-			s.addGain(h) // the tenant's other jobs may use the host for as long without prolonging a claim
-		}
 	}
 	s.versions.holds++
 }

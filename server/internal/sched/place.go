@@ -237,8 +237,13 @@ type offer struct {
 	tenant *tenant
 }
 
-// grade orders offers before their size does.
-func (o offer) grade() int { return o.flaws & (newClaim | gpuHostForCPUs) }
+// grade orders offers before their size does. New claims are few, so among them only size counts.
+func (o offer) grade() int {
+	if o.flaws&newClaim != 0 {
+		return newClaim
+	}
+	return o.flaws & gpuHostForCPUs
+}
 
 // spreading is a placement on several hosts in the making.
 type spreading struct {
