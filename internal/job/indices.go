@@ -125,23 +125,38 @@ func (s Indices) Without(index int32) Indices {
 	return append(rest, s[i+1:]...)
 }
 
-// Minus returns the indices of s that are not in other.
+// Minus returns the indices of s that are not in other. It walks only those within other's bounds.
 func (s Indices) Minus(other Indices) Indices {
+	if len(other) == 0 {
+		return s
+	}
 	var rest Indices
+	low, high := other[0].First, other[len(other)-1].Last
 	for _, r := range s {
-		open := false
-		for index := range (Indices{r}).From(0) {
-			switch {
-			case other.Has(index):
-				open = false
-			case open:
-				rest[len(rest)-1].Last = index
-			default:
-				rest, open = append(rest, span(index, index, r.Step)), true
+		if r.First < low {
+			rest = append(rest, span(r.First, min(r.Last, low-1), r.Step))
+		}
+		for index := range (Indices{r}).From(low) {
+			if index > high && index < r.Last {
+				rest = append(rest, span(index, r.Last, r.Step))
+				break
+			} else if !other.Has(index) {
+				rest = extend(rest, index)
 			}
 		}
 	}
 	return rest
+}
+
+// extend adds a greater index in place. Evenly spaced ones share a range, whatever their step.
+func extend(s Indices, index int32) Indices {
+	if len(s) > 0 {
+		if last := &s[len(s)-1]; last.First == last.Last || index-last.Last == last.Step {
+			last.Step, last.Last = index-last.Last, index
+			return s
+		}
+	}
+	return append(s, span(index, index, 1))
 }
 
 // String returns what ParseIndices reads, or "-" for the empty set.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -98,18 +99,29 @@ func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
 		j.Array.Status = someAborted
 	}
 	s.settle(now, *j)
-	for _, element := range s.Elements(j.ID) {
-		switch {
-		case order.Indices != nil && !order.Indices.Has(element.ID.Index):
-		case element.State.Active():
+	for _, element := range s.elementsAmong(j.ID, order.Indices) {
+		if element.State.Active() {
 			s.applyStopped(now, stop{element.ID, job.Stop{Cause: job.Deleted, Grace: order.Grace, Comment: order.Comment}, order.Requestor})
-		default:
+		} else {
 			s.applyDeleted(now, deletion{ID: element.ID, Requestor: order.Requestor, Comment: order.Comment})
 		}
 	}
 	if s.Job(j.ID) != nil {
 		s.finishIfSpent(now, j.ID)
 	}
+}
+
+// elementsAmong returns the elements that have a record and one of the indices, or all if those are nil.
+func (s *State) elementsAmong(array job.ID, indices job.Indices) (elements []*job.Job) {
+	if indices == nil || indices.Len() > len(s.jobs.elements[array.Seq]) {
+		return slices.DeleteFunc(s.Elements(array), func(j *job.Job) bool { return indices != nil && !indices.Has(j.ID.Index) })
+	}
+	for index := range indices.From(0) {
+		if element := s.Job(array.Subjob(index)); element != nil {
+			elements = append(elements, element)
+		}
+	}
+	return elements
 }
 
 // passDown gives an array's requeued elements its new queue, request and holds.

@@ -205,3 +205,15 @@ func TestQalterNeitherMovesOutputWithANameNorTakesBlock(t *testing.T) {
 	}
 	c.refused(c.alter(alice, array, "block=true"), "only qsub")
 }
+
+func TestDeletingElementsKeepsAnArraySmall(t *testing.T) {
+	c := newCluster(t, "set server scheduling=False")
+	array := c.submit("J=1-1000000")
+	c.must(c.order(alice, api.Delete, "1[1-1000000:2]"))
+	for index := 2; index <= 2000; index += 2 {
+		c.must(c.order(alice, api.Delete, fmt.Sprintf("1[%d]", index)))
+	}
+	if got := c.attr(array, "array_indices_remaining"); got != "2002-1000000:2" {
+		t.Errorf("%.80s remain", got)
+	}
+}
