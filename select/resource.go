@@ -129,9 +129,10 @@ func (r Resources) Without(name string) Resources {
 
 // WithDefaults returns a list that also has the defaults that r does not name.
 func (r Resources) WithDefaults(defaults Resources) Resources {
-	for _, resource := range defaults {
+	r = slices.Clip(r) // so that the first addition copies it
+	for i, resource := range defaults {
 		if !r.Has(resource.Name) {
-			r = append(slices.Clip(r), resource)
+			r = append(slices.Grow(r, len(defaults)-i), resource)
 		}
 	}
 	return r
@@ -139,5 +140,7 @@ func (r Resources) WithDefaults(defaults Resources) Resources {
 
 // Sorted returns the list in the order of its names.
 func (r Resources) Sorted() Resources {
-	return slices.SortedFunc(slices.Values(r), func(a, b Resource) int { return strings.Compare(a.Name, b.Name) })
+	sorted := append(Resources(nil), r...)
+	slices.SortFunc(sorted, func(a, b Resource) int { return strings.Compare(a.Name, b.Name) })
+	return sorted
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// A server that misses two pings is left for another.
-	pingEvery = 3 * time.Second
+	// A server that has not answered a ping by the next is left for another. Pings are most of an idle server's work.
+	pingEvery = 6 * time.Second
 	// longestPause bounds the random wait between rounds of reconnecting.
 	longestPause = 3 * time.Second
 	// checkEvery is how often a host looks at its certificate's age, and asks for the list of servers unprompted.
@@ -54,7 +54,7 @@ func Dial(id *Identity, token *pki.Token, log *slog.Logger, level *slog.LevelVar
 	l.Conn, err = dial(l.pool, id, papers.Name,
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.CustomReconnectDelay(backOff),
 		nats.ReconnectBufSize(-1), // what was not sent is stale by the time it could be
-		nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(handshakeLimit), nats.ReconnectOnFlusherError(),
+		nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(1), nats.FlusherTimeout(handshakeLimit), nats.ReconnectOnFlusherError(),
 		nats.ConnectHandler(connected), nats.ReconnectHandler(connected), nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the server", "cause", err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { l.complain(err) }))
