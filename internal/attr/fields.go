@@ -196,13 +196,16 @@ func Strings[T any](at func(*T) *[]string, tidy func(string) (string, error)) Fi
 
 // Edit returns a new list: the given items alone, or list with them or without them. Items of equal key are one.
 func Edit[V any, K comparable](list []V, op Op, given []V, key func(V) K) []V {
+	last := make(map[K]int, len(given))
+	for i, item := range given {
+		last[key(item)] = i + 1
+	}
 	var edited []V
 	if op == Add || op == Remove {
-		edited = slices.Clone(list)
+		edited = slices.DeleteFunc(slices.Clone(list), func(old V) bool { return last[key(old)] != 0 })
 	}
-	for _, item := range given {
-		edited = slices.DeleteFunc(edited, func(old V) bool { return key(old) == key(item) })
-		if op == Set || op == Add {
+	for i, item := range given {
+		if (op == Set || op == Add) && last[key(item)] == i+1 {
 			edited = append(edited, item)
 		}
 	}

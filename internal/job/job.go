@@ -14,6 +14,7 @@ import (
 const (
 	MaxScript      = 16 << 20
 	MaxEnvironment = 1 << 20
+	MaxBulk        = 2 << 20
 )
 
 // State is PBS's letter for what a job is doing.
@@ -86,6 +87,26 @@ type Job struct {
 	Shown     *Shown       `cbor:"23,keyasint,omitempty"` // filled in for a listing or a hook, and not stored
 	RetryAt   int64        `cbor:"24,keyasint,omitempty"` // after a start that failed, it is not tried before this
 	Erased    bool         `cbor:"25,keyasint,omitempty"` // it is to leave no history
+}
+
+// Bulk returns about how many bytes the job's command and its attributes of free length take.
+// Its Spec is stored once for each of its queues.
+func (j *Job) Bulk() int {
+	size := 0
+	for _, word := range j.Spec.Command {
+		size += len(word)
+	}
+	for _, address := range j.Spec.MailUsers {
+		size += len(address)
+	}
+	for _, resource := range j.Spec.Asked {
+		size += len(resource.Value.Text)
+	}
+	size = size*max(len(j.Spec.Queues), 1) + 16*len(j.Depend)
+	if j.Array != nil {
+		size += len(j.Array.Submitted)
+	}
+	return size
 }
 
 // Shown is what a reader of a job sees beyond what is stored with it.

@@ -35,14 +35,14 @@ func letters(allowed, none string) func(string) (string, error) {
 		if text = strings.ToLower(text); text == "n" {
 			return none, nil
 		}
+		if text == "" || strings.Trim(text, allowed) != "" {
+			return "", fmt.Errorf("%+.40q is neither n nor letters of %q", text, allowed)
+		}
 		var kept string
 		for _, letter := range text {
 			if !strings.ContainsRune(kept, letter) {
 				kept += string(letter)
 			}
-		}
-		if text == "" || strings.Trim(text, allowed) != "" {
-			return "", fmt.Errorf("%+.40q is neither n nor letters of %q", text, allowed)
 		}
 		return kept, nil
 	}
@@ -132,6 +132,9 @@ func parseWarning(text string) (Warning, error) {
 func (w Warning) String() string { return fmt.Sprintf("%s@%d", w.Signal, w.Before) }
 
 func setQueue(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
+	if err := attr.CheckText(setting.Value); err != nil {
+		return err
+	}
 	names, server, _ := strings.Cut(setting.Value, "@")
 	if server, _, _ = strings.Cut(server, ":"); !(Ref{Server: server}).IsOn(j.Spec.Server) {
 		return fmt.Errorf("this server is %s, not %+.80q", j.Spec.Server, server)

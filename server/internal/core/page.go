@@ -81,10 +81,7 @@ func (ls *listing) add(stored *job.Job) error {
 	if j.Run != nil {
 		ls.page.bytes += len(j.Run.ExecHost) + 2*len(j.Run.ExecVnode) // the placement takes as much again
 	}
-	for _, word := range j.Spec.Command {
-		ls.page.bytes += len(word)
-	}
-	ls.page.bytes += len(j.Arguments) + 32*(len(j.Depend)+len(j.Spec.Select))
+	ls.page.bytes += len(j.Arguments) + 3*j.Bulk() + 32*len(j.Spec.Select) // a request is held as typed, listed and parsed
 	ls.page.Jobs = append(ls.page.Jobs, &j)
 	return nil
 }

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -130,4 +132,18 @@ func TestASettingThatCannotWorkChangesNothing(t *testing.T) {
 	if c.Config() != before {
 		t.Error("a refused directive changed the settings")
 	}
+}
+
+func TestARequestTooLargeForTheJournalIsRefused(t *testing.T) {
+	c := newCluster(t, "create queue other queue_type=e,enabled=True")
+	long := strings.Repeat("x", 1<<20)
+	var addresses strings.Builder
+	for n := range 300_000 {
+		fmt.Fprintf(&addresses, "user%d,", n)
+	}
+	id := c.submit("Hold_Types=u software=" + long)
+	c.refused(c.alter(alice, id, "arch=x"+long), "limit of 2 MiB")
+	c.refuses("queue=workq,other software=x"+long, "limit of 2 MiB")
+	c.refuses("Mail_Users="+addresses.String(), "limit of 2 MiB")
+	c.refuses("queue="+addresses.String(), "longer than 4096")
 }

@@ -128,6 +128,8 @@ func badSetting(setting attr.Setting, cause error) error {
 func (s *State) checkJob(j *job.Job) error {
 	spec, isArray := j.Spec, j.ID.Index != job.Single
 	switch {
+	case j.Bulk() > job.MaxBulk:
+		return api.Errorf(api.OverLimit, "the job's command and attributes are over the limit of %d MiB; keep data in a file of its own", job.MaxBulk>>20)
 	case j.Queue == "":
 		return api.Errorf(api.NoDefaultQueue, "No default queue specified; name one with -q")
 	case len(spec.Groups) > 0 && !slices.Contains(spec.Groups, spec.Group):
