@@ -69,10 +69,16 @@ func (s *State) checkHoldings(j *job.Job, limits config.Limits, queue string) er
 		if !limits.Binds(limit, name) {
 			continue
 		}
-		counts := func(h holder) bool { return (queue == "" || h.queue == queue) && h.entity(limit.Entity) == name }
+		counts := func(h holder) bool {
+			return (queue == "" && !h.spare || h.queue == queue) && h.entity(limit.Entity) == name
+		}
 		adds := amount(j, limit.Resource)
-		if was != nil && counts(holderOf(was)) {
-			adds -= amount(was, limit.Resource)
+		if was != nil {
+			for h, spec := range claims(was) {
+				if counts(h) {
+					adds -= amount(&job.Job{Spec: spec, Array: was.Array}, limit.Resource)
+				}
+			}
 		}
 		var held int64
 		for h, holding := range s.holdings {
@@ -105,9 +111,12 @@ func product(a, b int64) int64 {
 }
 
 func overEntityLimit(limit config.Limit, queue string, held, adds int64) error {
-	owner, attribute, unit := "complex's", "max_queued", "jobs"
+	owner, where, attribute, unit := "complex's", "", "max_queued", "jobs"
 	if queue != "" {
-		owner = "queue " + queue + "'s"
+		owner, where = "queue "+queue+"'s", " in "+queue
+	}
+	if queue != "" && limit.Name == "" && limit.Entity != 'o' {
+		owner = "queue generic's" // PBS's words, which tools look for
 	}
 	if limit.Resource != "" {
 		attribute, unit = "max_queued_res."+limit.Resource, limit.Resource
@@ -119,6 +128,6 @@ func overEntityLimit(limit config.Limit, queue string, held, adds int64) error {
 		}
 		return selectspec.Value{Type: limit.Max.Type, N: n}
 	}
-	return api.Errorf(api.OverEntityLimit, "would exceed %s %s limit, %s = %s: unfinished jobs come to %s %s, and this adds %s; wait for some to end",
-		owner, whose, attribute, limit, show(held), unit, show(adds))
+	return api.Errorf(api.OverEntityLimit, "would exceed %s %s limit, %s = %s: unfinished jobs%s come to %s %s, and this adds %s; wait for some to end",
+		owner, whose, attribute, limit, where, show(held), unit, show(adds))
 }

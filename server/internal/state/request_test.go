@@ -147,3 +147,18 @@ func TestARequestTooLargeForTheJournalIsRefused(t *testing.T) {
 	c.refuses("Mail_Users="+addresses.String(), "limit of 2 MiB")
 	c.refuses("queue="+addresses.String(), "longer than 4096")
 }
+
+func TestAJobWaitsWithinTheLimitsOfEachOfItsQueues(t *testing.T) {
+	c := newCluster(t, `set server scheduling=False,max_queued="[o:PBS_ALL=4]"
+		create queue fast queue_type=e,enabled=True,started=True,max_queued="[u:PBS_GENERIC=1]"`)
+	first, second := c.submit("queue=workq,fast"), c.submit("queue=workq,fast")
+	c.must(c.alter(alice, first, "walltime=60"))
+	if a, b := c.job(first).Spec.Queues, c.job(second).Spec.Queues; len(a) != 2 || b != nil {
+		t.Errorf("the jobs' further queues are %v and %v", a, b)
+	}
+	c.refuses("queue=fast", "would exceed queue generic's per-user limit")
+	c.submit("J=1-2")
+	c.must(c.order(alice, api.Delete, second))
+	c.must(c.order(admin, api.Run, first))
+	c.submit("queue=fast")
+}

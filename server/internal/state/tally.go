@@ -1,6 +1,8 @@
 package state
 
 import (
+	"iter"
+
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
@@ -38,7 +40,11 @@ func (s *State) Counts(queue string) Counts {
 }
 
 // holder is everything that a limit or a budget tells jobs apart by.
-type holder struct{ queue, user, group, project, account string }
+type holder struct {
+	queue, user, group, project, account string
+	// spare marks a waiting job's further queues, where only each queue's own limits count it.
+	spare bool
+}
 
 // holding is what the unfinished jobs of one holder add up to.
 type holding struct {
@@ -50,7 +56,22 @@ type holding struct {
 type amounts map[string]int64
 
 func holderOf(j *job.Job) holder {
-	return holder{j.Queue, j.Spec.User, j.Spec.Group, j.Spec.Project, j.Spec.Account}
+	return holder{j.Queue, j.Spec.User, j.Spec.Group, j.Spec.Project, j.Spec.Account, false}
+}
+
+// claims yields each holder that a job counts for, with what it asks for there.
+func claims(j *job.Job) iter.Seq2[holder, *job.Spec] {
+	return func(yield func(holder, *job.Spec) bool) {
+		key := holderOf(j)
+		if !yield(key, j.Spec) || j.State.Active() {
+			return
+		}
+		for i, other := range j.Spec.Others {
+			if key.queue, key.spare = j.Spec.Queues[i+1], true; !yield(key, other) {
+				return
+			}
+		}
+	}
 }
 
 // weight is how many jobs a record stands for. An array's started elements stand for themselves.
@@ -81,7 +102,7 @@ func (s *State) put(j *job.Job) {
 	}
 	s.count(old, -1)
 	s.count(j, +1)
-	if old != nil && j != nil && old.Spec == j.Spec && old.Queue == j.Queue {
+	if old != nil && j != nil && old.Spec == j.Spec && old.Queue == j.Queue && j.Spec.Others == nil {
 		s.hold(j, weight(j)-weight(old))
 	} else {
 		s.hold(old, -weight(old))
@@ -111,7 +132,12 @@ func (s *State) hold(j *job.Job, jobs int64) {
 	if jobs == 0 {
 		return
 	}
-	key := holderOf(j)
+	for key, spec := range claims(j) {
+		s.holdFor(key, spec, jobs)
+	}
+}
+
+func (s *State) holdFor(key holder, spec *job.Spec, jobs int64) {
 	held := s.holdings[key]
 	if held == nil {
 		held = &holding{asked: amounts{}, promised: amounts{}}
@@ -121,12 +147,12 @@ func (s *State) hold(j *job.Job, jobs int64) {
 		delete(s.holdings, key)
 		return
 	}
-	for _, resource := range j.Spec.Resources {
+	for _, resource := range spec.Resources {
 		if resource.Value.Type.Numeric() {
 			held.asked[resource.Name] += jobs * resource.Value.N
 		}
-		if resource.Value.Type == selectspec.Long && key.account != "" {
-			held.promised[resource.Name] += jobs * resource.Value.N * longestRun(j.Spec)
+		if resource.Value.Type == selectspec.Long && key.account != "" && !key.spare {
+			held.promised[resource.Name] += jobs * resource.Value.N * longestRun(spec)
 		}
 	}
 }
