@@ -7,6 +7,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/memo"
+	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
 // page is part of a listing. Its jobs share what they can, so that the encoding holds it once.
@@ -48,7 +49,7 @@ func (l *leader) reason(now int64, j *job.Job) (comment string, estimate int64) 
 	case j.State != job.Queued || j.RetryAt != 0:
 		return j.Comment, 0
 	case l.state.Config().Queues[j.Queue].Routes():
-		return "Not Running: the routing queue " + j.Queue + " is not started", 0
+		return "Not Running: it is in " + state.RoutingReason(l.state.Config().Queues[j.Queue]), 0
 	}
 	id := j.ID
 	if l.state.Job(id) == nil {

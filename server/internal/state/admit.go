@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,16 +30,15 @@ func (s *State) admit(j *job.Job) (warnings []string, err error) {
 			return nil, err
 		}
 		reached, spec, err := s.enter(j, queue, nil)
+		if len(names) == 1 && queue.Routes() && (errors.Is(err, errNotYet) || err == nil && (j.Holds != 0 || !queue.Started)) {
+			// It stays here for now, but has been seen to have somewhere to go.
+			reached = queue.Name
+			spec, err = s.stay(*j, queue)
+		}
 		switch {
 		case err != nil:
 			refusal = cmp.Or(refusal, err)
 			warnings = append(warnings, fmt.Sprintf("it will not run in %s: %v", name, err))
-		case len(names) == 1 && queue.Routes() && (j.Holds != 0 || !queue.Started):
-			// It stays here for now, but has been seen to have somewhere to go.
-			if spec, err = s.complete(*j.Spec, queue); err != nil {
-				return nil, err
-			}
-			queues, specs = append(queues, queue.Name), append(specs, spec)
 		case !slices.Contains(queues, reached):
 			queues, specs = append(queues, reached), append(specs, spec)
 		}
@@ -79,7 +79,7 @@ func (s *State) enter(j *job.Job, queue *config.Queue, route []string) (string, 
 	}
 	entered := *j
 	entered.Queue, entered.Spec = queue.Name, spec
-	if err := cmp.Or(s.checkQueued(&entered, queue), s.checkBudget(&entered)); err != nil {
+	if err := s.checkBudget(&entered); err != nil {
 		return "", nil, err
 	}
 	if s.config.Server.RejectUnsatisfiable && len(s.hosts) > 0 {
@@ -87,28 +87,7 @@ func (s *State) enter(j *job.Job, queue *config.Queue, route []string) (string, 
 			return "", nil, api.Errorf(api.NoResources, "the job can never run in %s: %v", queue.Name, err)
 		}
 	}
-	return queue.Name, spec, nil
-}
-
-func (s *State) route(j *job.Job, queue *config.Queue, route []string) (string, *job.Spec, error) {
-	route = append(slices.Clip(route), queue.Name)
-	var causes []string
-	for _, name := range queue.Destinations {
-		name, _, _ = strings.Cut(name, "@")
-		next := s.config.Queues[name]
-		if next == nil || slices.Contains(route, name) {
-			continue
-		}
-		reached, spec, err := s.enter(j, next, route)
-		if err == nil {
-			return reached, spec, nil
-		}
-		causes = append(causes, name+": "+err.Error())
-	}
-	if len(causes) == 0 {
-		causes = []string{"its route_destinations names no queue that exists"}
-	}
-	return "", nil, api.Errorf(api.NoRoute, "Job rejected by all possible destinations of %s (%s)", queue.Name, strings.Join(causes, "; "))
+	return queue.Name, spec, s.checkQueued(&entered, queue)
 }
 
 // checkDoor applies the rules for entering a queue, which do not bind a job that is already in it.
@@ -138,26 +117,4 @@ func checkACLs(rules config.Rules, spec *job.Spec, owner string) error {
 		return refuse("acl_hosts", "host "+spec.Host)
 	}
 	return nil
-}
-
-// routeWaiting passes on the jobs that a routing queue has kept, once they are released and it is started.
-func (s *State) routeWaiting(now int64) {
-	var ready []*job.Job
-	for id := range s.unrouted {
-		if j := s.Job(id); j.Holds == 0 && s.config.Queues[j.Queue].Started {
-			ready = append(ready, j)
-		}
-	}
-	slices.SortFunc(ready, byID)
-	for _, waiting := range ready {
-		if s.Job(waiting.ID) == nil {
-			continue
-		}
-		j := editable(s.Job(waiting.ID))
-		if _, err := s.admit(j); err != nil {
-			s.emit(Event{Time: now, Deleted: &deletion{ID: j.ID, Comment: err.Error()}})
-		} else {
-			s.replace(now, j)
-		}
-	}
 }

@@ -89,7 +89,11 @@ func (s *State) checkHoldings(j *job.Job, limits config.Limits, queue string) er
 			}
 		}
 		if adds > 0 && adds > limit.Max.N-held {
-			return overEntityLimit(limit, queue, held, adds)
+			refusal := overEntityLimit(limit, queue, held, adds)
+			if adds <= limit.Max.N {
+				return notYet(refusal)
+			}
+			return refusal
 		}
 	}
 	return nil

@@ -22,6 +22,8 @@ import (
 const busySite = `create queue low queue_type=e,enabled=True,started=True,Priority=-1,preemptible=requeue
 create queue nap queue_type=e,enabled=True,started=True,Priority=-2,preemptible=suspend
 create queue in queue_type=r,enabled=True,started=True,route_destinations="low,workq"
+set queue low max_queued="[o:PBS_ALL=6]"
+set queue workq max_queued="[o:PBS_ALL=20]"
 create account grant budget.ncpus=1000:00:00
 set server max_queued="[u:PBS_GENERIC=40]",max_run="[u:bob=3]"`
 

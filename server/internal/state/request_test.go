@@ -162,3 +162,24 @@ func TestAJobWaitsWithinTheLimitsOfEachOfItsQueues(t *testing.T) {
 	c.must(c.order(admin, api.Run, first))
 	c.submit("queue=fast")
 }
+
+func TestARoutingQueueKeepsWhatItsDestinationCannotTakeYet(t *testing.T) {
+	c := newCluster(t, `set queue workq max_queued="[u:PBS_GENERIC=1]"
+		create queue in queue_type=r,enabled=True,started=True,route_destinations=workq,max_queued="[u:PBS_GENERIC=3]"`)
+	held := c.submit("queue=in Hold_Types=u")
+	first, second, third := c.submit("queue=in"), c.submit("queue=in"), c.submit("queue=in")
+	c.refuses("queue=in", "unfinished jobs in in come to 3")
+	c.refuses("queue=in J=1-2", "rejected by all")
+	later := func() { c.now++; c.step() }
+	c.exit(first, 0)
+	later()
+	c.must(c.order(alice, api.Release, held))
+	c.are("QRQ", held, second, third)
+	c.qmgr("set queue workq enabled=False")
+	c.exit(second, 0)
+	later()
+	c.are("QQ", held, third)
+	c.qmgr("set queue workq enabled=True")
+	later()
+	c.are("RQ", held, third)
+}

@@ -40,7 +40,7 @@ type State struct {
 	active     set[job.ID]
 	runsOn     map[string]set[job.ID]
 	dependents map[job.ID][]job.ID
-	unrouted   set[job.ID]
+	routing    routing
 	timers     timers
 	specs      specCache
 
@@ -89,7 +89,7 @@ func New() *State {
 		active:     set[job.ID]{},
 		runsOn:     map[string]set[job.ID]{},
 		dependents: map[job.ID][]job.ID{},
-		unrouted:   set[job.ID]{},
+		routing:    routing{untried: map[string]set[job.ID]{}, refused: set[job.ID]{}},
 	}
 }
 

@@ -48,11 +48,11 @@ func (s *State) settle(now int64, j job.Job) *job.Job {
 
 // offer hands a waiting job to whatever moves it on: a timer, a routing queue or the scheduler.
 func (s *State) offer(now int64, j *job.Job) {
-	if s.config.Queues[j.Queue].Routes() {
-		s.unrouted[j.ID] = struct{}{}
-		return
-	}
 	switch {
+	case s.config.Queues[j.Queue].Routes():
+		if j.Holds == 0 {
+			s.routing.add(j)
+		}
 	case j.State == job.Held || weight(j) == 0:
 	case j.State == job.Waiting:
 		heap.Push(&s.timers, timer{j.Spec.NotBefore, j.ID})
@@ -64,9 +64,9 @@ func (s *State) offer(now int64, j *job.Job) {
 }
 
 func (s *State) withdraw(now int64, id job.ID) {
-	if s.Job(id) != nil {
+	if j := s.Job(id); j != nil {
 		s.sched.Dequeue(now, id)
-		delete(s.unrouted, id)
+		s.routing.remove(j)
 	}
 }
 

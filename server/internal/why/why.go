@@ -56,7 +56,7 @@ func standing(st *state.State, now int64, j *job.Job) (summary string, from int6
 	case j.RetryAt != 0:
 		return withComment("could not start, and will be tried again", j), j.RetryAt
 	case st.Config().Queues[j.Queue].Routes():
-		return fmt.Sprintf("is in the routing queue %s, which is not started", j.Queue), 0
+		return "is in " + state.RoutingReason(st.Config().Queues[j.Queue]), 0
 	}
 	return "has no element left that waits as part of it; ask about a single element", 0
 }
