@@ -11,6 +11,7 @@ func (o oracle) Pass(now int64) Plan {
 	o.walk = w
 	for i := 0; i < maxIdleWalks+len(w.plan) && !o.settled; i++ {
 		o.walkAll(w)
+		w.lendNext()
 	}
 	o.walk = nil
 	return w.plan

@@ -26,9 +26,17 @@ func (s *Scheduler) Pass(now int64) Plan {
 	for i := 0; i < maxIdleWalks+len(w.plan) && !s.settled && !w.full(); i++ {
 		s.settled = true
 		w.run()
+		w.lendNext()
 	}
 	s.walk, s.settled, s.scratch.turns, s.scratch.resting = nil, s.settled && !w.full(), w.turns.items[:0], w.resting[:0]
 	return w.plan
+}
+
+// lendNext has the jobs that must borrow a reserve wait for a second walk, after all the GPU jobs that can start
+// have done so. Otherwise one could be started, and evicted by a lower job in the same pass.
+func (w *walk) lendNext() {
+	w.lending, w.borrowers = w.settled && len(w.borrowers) > 0, nil
+	w.settled = w.settled && !w.lending
 }
 
 // catchUp does what the passing of time calls for.
@@ -45,12 +53,14 @@ func (s *Scheduler) catchUp(now int64) {
 // walk visits the waiting jobs in order of rank.
 type walk struct {
 	*Scheduler
-	now      int64
-	plan     Plan
-	turns    heap[turn]
-	at       rank
-	resting  []*line // those whose seniors have no turn
-	searched int     // hosts, out of searchBudget
+	now       int64
+	plan      Plan
+	turns     heap[turn]
+	at        rank
+	resting   []*line // those whose seniors have no turn
+	lending   bool
+	borrowers []*class // that wait for a walk that is lending
+	searched  int      // hosts, out of searchBudget
 	// reviewed is how far all classes have seen the gains.
 	reviewed [3]int64
 }
@@ -203,7 +213,7 @@ func (w *walk) addClass(c *class) {
 
 // serveClass tries the best job of a class, and moves its lane's cursor on.
 func (w *walk) serveClass(c *class) {
-	if c.missed(c.least, &w.at) {
+	if c.missed(c.least, &w.at) || slices.Contains(w.borrowers, c) {
 		return
 	}
 	defer w.addClass(c)
@@ -247,7 +257,7 @@ func (w *walk) serveSenior(l *line) {
 		if limit != nil {
 			w.keep(limit, l, 0)
 		}
-	default:
+	case !slices.Contains(w.borrowers, l.class):
 		if w.book(l); l.booking != nil {
 			for _, c := range counters {
 				w.keep(c, l, l.booking.from)
@@ -259,7 +269,7 @@ func (w *walk) serveSenior(l *line) {
 // attempt starts a job or evicts for it, and reports whether it did.
 func (w *walk) attempt(e *entry, at rank) bool {
 	c := e.lane.class
-	if c.missed(e.demand, &at) {
+	if c.missed(e.demand, &at) || slices.Contains(w.borrowers, c) {
 		return false
 	}
 	t := w.trial(w.now, c, e.demand, at)
@@ -267,6 +277,9 @@ func (w *walk) attempt(e *entry, at rank) bool {
 	switch {
 	case seats == nil:
 		w.learn(w.now, c, e.demand, at)
+		return false
+	case t.borrowing && !w.lending:
+		w.borrowers = append(w.borrowers, c)
 		return false
 	case t.evicting:
 		w.preempt(t, e, seats)

@@ -325,3 +325,14 @@ func TestALongQueueCostsFewFits(t *testing.T) {
 		t.Errorf("after %d fits the plan is:\n%s", w.fits-before, describePlan(plan))
 	}
 }
+
+func TestNoBorrowerStartsOnlyToBeEvicted(t *testing.T) {
+	h := hostOf("a", 16, 2, "A100")
+	h.Reserve.CPUs = 4
+	w := newWorld(policyOf(Queue{Name: "scavenge", Priority: 1, Preemptible: "requeue"}, Queue{Name: "q"}), h)
+	w.add("scavenge", specOf("ann", "1:ncpus=16"))
+	w.add("q", specOf("bob", "1:ngpus=1:ncpus=4"))
+	if plan := w.decide(); len(plan) != 1 || w.started[single(2)] == 0 {
+		t.Errorf("the plan is:\n%s", describePlan(plan))
+	}
+}
