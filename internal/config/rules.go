@@ -40,13 +40,27 @@ func (a ACL) Allows(host string, names ...string) bool {
 // Matches reports whether the first of the entries that fits name on host lets it in.
 // An entry is [+|-]NAME[@HOST]; "-" keeps out, and either part may begin with "*".
 func Matches(entries []string, name, host string) bool {
-	for _, entry := range entries {
-		who, where, located := strings.Cut(strings.TrimLeft(entry, "+-"), "@")
-		if (who == "" || fits(who, name)) && (!located || fits(strings.ToLower(where), strings.ToLower(host))) {
-			return !strings.HasPrefix(entry, "-")
-		}
-	}
-	return false
+	return admits(entries, func(entry string) bool {
+		who, where, located := strings.Cut(entry, "@")
+		return (who == "" || fits(who, name)) && (!located || fitsHost(where, host))
+	})
+}
+
+// AllowsHost is Allows for a list of hosts.
+func (a ACL) AllowsHost(host string) bool {
+	return !a.Enabled || admits(a.Entries, func(entry string) bool { return entry == "" || fitsHost(entry, host) })
+}
+
+func admits(entries []string, applies func(entry string) bool) bool {
+	at := slices.IndexFunc(entries, func(entry string) bool { return applies(strings.TrimLeft(entry, "+-")) })
+	return at >= 0 && !strings.HasPrefix(entries[at], "-")
+}
+
+// fitsHost lets an entry have a domain, as a PBS site's do, though hosts join under their short names.
+func fitsHost(pattern, host string) bool {
+	pattern, host = strings.ToLower(pattern), strings.ToLower(host)
+	short, _, _ := strings.Cut(pattern, ".")
+	return fits(pattern, host) || short == host
 }
 
 func fits(pattern, text string) bool {

@@ -113,7 +113,7 @@ func checkACLs(rules config.Rules, spec *job.Spec, owner string) error {
 		return refuse("acl_users", "user "+spec.User)
 	case !rules.Groups.Allows(spec.Host, spec.Groups...):
 		return refuse("acl_groups", "a group of "+spec.User)
-	case !rules.Hosts.Allows(spec.Host, spec.Host):
+	case !rules.Hosts.AllowsHost(spec.Host):
 		return refuse("acl_hosts", "host "+spec.Host)
 	}
 	return nil

@@ -183,3 +183,14 @@ func TestARoutingQueueKeepsWhatItsDestinationCannotTakeYet(t *testing.T) {
 	later()
 	c.are("RQ", held, third)
 }
+
+func TestAListMayNameAHostWithItsDomain(t *testing.T) {
+	c := newCluster(t, `set server managers=bob@Login.example.org,operators="alice@login2.example.org,alice@*.example.org"
+		set queue workq acl_host_enable=True,acl_hosts=LOGIN.example.org,acl_user_enable=True,acl_users="-bob@login.example.org,*"`)
+	c.submit("")
+	_, err := c.try(bob, "")
+	c.refused(err, "acl_users")
+	if identify := c.Config().Identify; !identify(bob.Caller).Privileged() || identify(alice.Caller).Privileged() {
+		t.Error("bob should be a manager on login, and alice no operator there")
+	}
+}
