@@ -1,16 +1,17 @@
 package daemon
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -37,12 +38,13 @@ func lock(dir string) (unlock func(), err error) {
 		return !errors.Is(err, unix.EAGAIN)
 	}
 	switch {
-	case !within(time.Second, take): // a daemon that was just killed needs a moment to let go
+	case !within(2*time.Second, take): // a daemon that was just killed needs a moment to let go
 		pid, _ := Running(dir)
 		err = fmt.Errorf(`a daemon already runs in %s, as process %d: stop it with "kerf down", or choose another folder with --dir`, dir, pid)
 	case err != nil:
 		err = unusable(dir, err)
 	default:
+		awaitPredecessor(dir)
 		err = writePid(dir)
 	}
 	if err != nil {
@@ -53,6 +55,16 @@ func lock(dir string) (unlock func(), err error) {
 		os.Remove(pidPath(dir))
 		file.Close()
 	}, nil
+}
+
+// awaitPredecessor lets a killed daemon finish dying. It loses its lock before its ports.
+func awaitPredecessor(dir string) {
+	const exiting = 0x4 // PF_EXITING, which tells it from a stranger that has its number by now
+	text, _ := os.ReadFile(pidPath(dir))
+	pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	if stat, err := processStat(pid); err == nil && stat.Flags&exiting != 0 {
+		within(10*time.Second, func() bool { return exited(pid) })
+	}
 }
 
 func writePid(dir string) error {
@@ -97,9 +109,18 @@ func Stop(dir string, patience time.Duration) error {
 	return nil
 }
 
+func processStat(pid int) (procfs.ProcStat, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStat{}, err
+	}
+	return process.Stat()
+}
+
+// exited reports whether a process holds nothing any more. A zombie may, until it is down to one thread.
 func exited(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return err != nil || bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" Z"))
+	stat, err := processStat(pid)
+	return err != nil || stat.State == "Z" && stat.NumThreads <= 1
 }
 
 func within(patience time.Duration, holds func() bool) bool {

@@ -126,6 +126,7 @@ func (b *Broker) options(store string, cluster Cluster) (*server.Options, error)
 		return nil, err
 	}
 	o.TLSConfig, o.TLSHandshakeFirst = pki.FromHosts(b.network.Own), true
+	o.TLSConfig.GetConfigForClient = b.door.refuseWhileLoading
 	o.MaxSubs = 1000 // on one connection
 	if !cluster.Replicated() {
 		return o, nil

@@ -32,6 +32,7 @@ const (
 type door struct {
 	secret  string // of in-process connections
 	running *atomic.Pointer[server.Server]
+	open    atomic.Bool // it has been told the members
 
 	mu      sync.Mutex
 	members members.Registry
@@ -41,6 +42,15 @@ type door struct {
 type visit struct {
 	client uint64
 	key    string
+}
+
+// refuseWhileLoading ends a handshake before its dear part for as long as no member could get in.
+// Thousands of hosts knock again and again after a restart, and would take the cores that load the queue.
+func (d *door) refuseWhileLoading(*tls.ClientHelloInfo) (*tls.Config, error) {
+	if !d.open.Load() {
+		return nil, errors.New("this server is still loading its journal")
+	}
+	return nil, nil
 }
 
 // Check implements server.Authentication.
@@ -136,6 +146,7 @@ func (b *Broker) Admit(registry members.Registry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.members = registry
+	d.open.Store(true)
 	for name, visits := range d.visits {
 		d.visits[name] = slices.DeleteFunc(visits, func(v visit) bool {
 			revoked := v.key != registry.Hosts[name].Key

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// lastAppendLimit keeps a broken store from holding up a server that is to stop.
+const lastAppendLimit = 3 * time.Second
+
 var errDeposed = errors.New("this server has lost the lead")
 
 // lead lets the machine serve until the lead is lost.
@@ -15,6 +18,7 @@ func (j *Journal) lead(parent context.Context) error {
 	// Appends outlive ctx, so that a stopping machine can finish what it has begun.
 	writes, depose := context.WithCancel(context.WithoutCancel(parent))
 	defer depose()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastAppendLimit, depose) })()
 	watched := make(chan error)
 	go func() {
 		cause := j.watch(ctx)
