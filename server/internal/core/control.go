@@ -58,13 +58,13 @@ func (l *leader) about(name string, err error) *api.Error {
 
 // alter lets modifyjob or movejob hooks see each change before any is made.
 func (r *request) alter(order api.Order) (api.Outcome, error) {
-	results := make([]hookrun.Result, len(order.Jobs))
+	results, refusals := make([]hookrun.Result, len(order.Jobs)), make([]error, len(order.Jobs))
 	kind := map[api.Action]hooks.Event{api.Alter: hooks.ModifyJob, api.Move: hooks.MoveJob}[order.Action]
 	if config := r.config.Load(); hookrun.Any(config.HookList, kind) {
 		for i, name := range order.Jobs {
 			j, err := read(r, func(_ int64, caller state.Caller) (*job.Job, error) { return r.state.Commanded(caller, name) })
-			if err != nil {
-				continue // it is refused below
+			if refusals[i] = err; err != nil {
+				continue // even if the job has come by then, since no hook has seen it
 			}
 			event := r.event(kind, j.ID.On(r.name), hookrun.Altered(order.Settings, config.Catalogue))
 			if event.OldJob = r.attributes(j); kind == hooks.MoveJob {
@@ -75,7 +75,7 @@ func (r *request) alter(order api.Order) (api.Outcome, error) {
 	}
 	return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
 		for i, name := range order.Jobs {
-			err := results[i].Err()
+			err := cmp.Or(refusals[i], results[i].Err())
 			if err == nil && kind == hooks.MoveJob {
 				err = r.state.Control(now, caller, order, name)
 			} else if err == nil {

@@ -1,0 +1,69 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+)
+
+// hooked runs a leader's loop with one hook: a shell script, which starts in the returned folder.
+// Its function makes the owner's request with a given key.
+func hooked(t *testing.T, event, script string) (func(key string) *request, string) {
+	w := &world{t: t, random: rand.New(rand.NewPCG(0, 0)), time: 1_800_000_000, options: Options{
+		Dir: t.TempDir(), Name: "head", Qmgr: "create hook rule event=" + event, Owner: "alice", Log: slog.New(slog.DiscardHandler),
+	}}
+	w.restart()
+	l, stopped := w.leader, make(chan error)
+	ctx, cancel := context.WithCancel(t.Context())
+	l.ctx = ctx
+	go func() { stopped <- l.loop() }()
+	t.Cleanup(func() {
+		cancel()
+		w.must(<-stopped)
+		l.helpers.Wait()
+		l.hooks.Close()
+		w.must(l.Close())
+	})
+	keyed, dir := func(key string) *request { return &request{leader: l, user: owner.Caller, key: key} }, t.TempDir()
+	_, err := keyed("").manage(api.Directive{
+		Verb: api.Import, Object: api.Hook, Names: []string{"rule"},
+		ContentType: "application/x-executable", Content: []byte("#!/bin/sh\ncd '" + dir + "'\n" + script),
+	})
+	w.must(err)
+	return keyed, dir
+}
+
+func TestAJobThatComesDuringAQalterDoesNotEscapeItsHook(t *testing.T) {
+	keyed, dir := hooked(t, "modifyjob", `touch asked; until [ -e go ]; do sleep .01; done; echo '{"reject": "no"}'`)
+	submit := func() {
+		if _, err := keyed("").submit(api.Submission{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	submit()
+	done := make(chan api.Outcome)
+	go func() {
+		outcome, _ := keyed("").control(api.Order{Action: api.Alter, Jobs: []string{"2", "1"}, Settings: []attr.Setting{{Name: "Job_Name", Value: "x"}}})
+		done <- outcome
+	}()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if _, err := os.Stat(filepath.Join(dir, "asked")); err == nil {
+			break
+		}
+	}
+	submit()
+	if err := os.WriteFile(filepath.Join(dir, "go"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if outcome := <-done; len(outcome.Errors) != 2 || !strings.Contains(outcome.Errors[0].Text, "Unknown Job Id") {
+		t.Errorf("the refusals are %v", outcome.Errors)
+	}
+}
