@@ -67,3 +67,15 @@ func TestAJobThatComesDuringAQalterDoesNotEscapeItsHook(t *testing.T) {
 		t.Errorf("the refusals are %v", outcome.Errors)
 	}
 }
+
+func TestARetriedQsubGetsItsJobWhateverHooksSayThen(t *testing.T) {
+	keyed, _ := hooked(t, "queuejob", `mkdir once 2>/dev/null || echo '{"reject": "one job each"}'`)
+	for range 2 {
+		if submitted, err := keyed("same").submit(api.Submission{}); submitted.ID != "1.head" {
+			t.Errorf("got %q, %v", submitted.ID, err)
+		}
+	}
+	if _, err := keyed("other").submit(api.Submission{}); err == nil {
+		t.Error("the hook did not refuse a second job")
+	}
+}

@@ -36,7 +36,8 @@ func (r *request) submit(submission api.Submission) (api.Submitted, error) {
 		}
 		result := r.runHooks(config.HookList, r.event(hooks.QueueJob, "", hookrun.Submitted(&submission, config.Catalogue)))
 		if err := result.Err(); err != nil {
-			return api.Submitted{}, err
+			// This may be a retry, of a job that the hooks let in the first time.
+			return once(r, func(int64, state.Caller) (api.Submitted, error) { return api.Submitted{}, err })
 		}
 		result.Amend(&submission)
 		request.Hooked = result.Settings
