@@ -225,7 +225,7 @@ func (l *leader) append(events []state.Event) error {
 		return nil
 	}
 	data := wire.Pack(record{Version: state.Version, Events: events})
-	switch half := len(events) / 2; {
+	switch half := middle(events); {
 	case len(data) <= wire.MaxMessage:
 		defer prometheus.NewTimer(watch.SyncSeconds).ObserveDuration()
 		return l.journal.Append(data)
@@ -237,6 +237,15 @@ func (l *leader) append(events []state.Event) error {
 		}
 		return l.append(events[half:])
 	}
+}
+
+// middle returns where to split a batch. A submission stays with its reply, or a crash between them would double the job.
+func middle(events []state.Event) int {
+	half := len(events) / 2
+	for half > 1 && (events[half].Reply != nil || events[half].Altered != nil) {
+		half--
+	}
+	return half
 }
 
 // afterCommit runs slow work, off the loop, once this batch is on disk.

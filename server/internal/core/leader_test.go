@@ -1,0 +1,31 @@
+package core
+
+import (
+	"testing"
+
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+)
+
+func TestABatchIsNotSplitBetweenAJobAndItsReply(t *testing.T) {
+	s := state.New()
+	if _, err := s.Found(1, "head", "", nil); err != nil {
+		t.Fatal(err)
+	}
+	s.Drain()
+	var events []state.Event
+	for range 5 {
+		if _, _, err := s.Submit(1, owner, state.Request{Submission: &api.Submission{}, Script: blobOf([]byte("true"))}); err != nil {
+			t.Fatal(err)
+		}
+		s.Remember(1, owner.User, "key", []byte("id"))
+		events = append(events, s.Drain().Events...)
+		for from := 0; from < len(events); from += 3 {
+			for to := from + 3; to <= len(events); to++ {
+				if batch := events[from:to]; middle(batch) == 0 || batch[middle(batch)].Reply != nil {
+					t.Errorf("events %d to %d are split at %d", from, to, middle(batch))
+				}
+			}
+		}
+	}
+}
