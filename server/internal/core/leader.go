@@ -242,7 +242,7 @@ func (l *leader) append(events []state.Event) error {
 // middle returns where to split a batch. A submission stays with its reply, or a crash between them would double the job.
 func middle(events []state.Event) int {
 	half := len(events) / 2
-	for half > 1 && (events[half].Reply != nil || events[half].Altered != nil) {
+	for half > 1 && events[half].Reply != nil {
 		half--
 	}
 	return half
