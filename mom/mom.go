@@ -43,6 +43,7 @@ type MOM struct {
 
 	ctx     context.Context // ends when the MOM lets go of its runs
 	halt    context.CancelFunc
+	leaving sync.Once
 	workers sync.WaitGroup
 	exits   sync.WaitGroup // shepherds that have given their last status
 
@@ -89,7 +90,7 @@ func New(options Options) (*MOM, error) {
 
 // Run serves until ctx ends. Jobs go on when it returns. It may be called once.
 func (m *MOM) Run(ctx context.Context) error {
-	defer context.AfterFunc(ctx, m.halt)()
+	defer context.AfterFunc(ctx, m.letGo)()
 	m.mu.Lock()
 	for _, r := range m.runs {
 		m.work(func() { r.attend(m.ctx) })
@@ -128,12 +129,14 @@ func (m *MOM) work(f func()) {
 
 // letGo stops everything that the MOM does, and leaves its runs to their shepherds.
 func (m *MOM) letGo() {
-	m.mu.Lock()
-	m.halt()
-	m.mu.Unlock()
-	m.workers.Wait()
-	m.hooks.Close()
-	m.gpus.closeProbe()
+	m.leaving.Do(func() {
+		m.mu.Lock()
+		m.halt()
+		m.mu.Unlock()
+		m.workers.Wait()
+		m.hooks.Close()
+		m.gpus.closeProbe()
+	})
 }
 
 // Clean ends Run, kills every job of the host, and leaves no process or cgroup.
