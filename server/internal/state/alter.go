@@ -92,7 +92,7 @@ func (s *State) altered(caller Caller, was *job.Job, settings, hooked []attr.Set
 		return nil, nil, api.Errorf(api.ReadOnly, "only qsub can wait for a job, so block cannot change; use -W depend=afterany:%s on a job that blocks", was.ID)
 	}
 	j = editable(was)
-	j.Spec.Asked = s.config.makeRoom(j.Spec.Asked, settings)
+	j.Spec.Asked = s.config.makeRoom(j.Spec, settings)
 	if err := s.set(caller, j, settings, hooked); err != nil {
 		return nil, nil, err
 	}
@@ -118,13 +118,17 @@ func (s *State) altered(caller Caller, was *job.Job, settings, hooked []attr.Set
 }
 
 // makeRoom drops the old form of a request when settings bring a new one, as select after "-l ncpus=4".
-func (c *Config) makeRoom(asked selectspec.Resources, settings []attr.Setting) selectspec.Resources {
+func (c *Config) makeRoom(spec *job.Spec, settings []attr.Setting) selectspec.Resources {
+	asked := spec.Asked
 	sets := func(key string) bool { return names(settings, "Resource_List", key) }
 	switch {
 	case sets("select"):
 		_, asked = c.split(asked.Without("nodes").Without("procs"))
 	case sets("nodes") || sets("procs"):
 		asked = asked.Without("select").Without("place").Without("nodes").Without("procs")
+	case sets("place"): // which goes only with a select, so the job takes the one that it shows
+		_, asked = c.split(asked.Without("nodes").Without("procs"))
+		asked = asked.With("select", selectspec.Label(spec.Resources.Text("select")))
 	}
 	if sets("walltime") {
 		asked = asked.Without("min_walltime").Without("max_walltime")

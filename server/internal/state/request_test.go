@@ -194,3 +194,14 @@ func TestAListMayNameAHostWithItsDomain(t *testing.T) {
 		t.Error("bob should be a manager on login, and alice no operator there")
 	}
 }
+
+func TestQalterPlacesAJobOfAnyForm(t *testing.T) {
+	c := newCluster(t, "set server scheduling=False")
+	for _, form := range []string{"ncpus=4", "nodes=2:ppn=2", "procs=4", "select=2:ncpus=2"} {
+		id := c.submit(form)
+		c.must(c.alter(alice, id, "place=pack:excl"))
+		if got := c.attr(id, "Resource_List.ncpus") + " " + c.attr(id, "Resource_List.place"); got != "4 pack:excl" {
+			t.Errorf("%s became %s", form, got)
+		}
+	}
+}
