@@ -112,7 +112,11 @@ func (c *Config) jobDefaults(listed selectspec.Resources, queue *config.Queue) s
 		def, _ := c.Catalogue.Find(resource.Name)
 		return def.Consumable || resource.Name == "procs"
 	})
-	_, defaults := c.split(queue.Rules.Default.WithDefaults(c.Server.Rules.Default).WithDefaults(maxima))
+	// A short queue must not refuse a job for a default of the server's that it never asked for.
+	general := slices.DeleteFunc(slices.Clone(c.Server.Rules.Default), func(resource selectspec.Resource) bool {
+		return maxima.Has(resource.Name) && resource.Value.N > maxima.N(resource.Name)
+	})
+	_, defaults := c.split(queue.Rules.Default.WithDefaults(general).WithDefaults(maxima))
 	if listed.Has("min_walltime") || listed.Has("max_walltime") {
 		return defaults.Without("walltime")
 	}

@@ -205,3 +205,12 @@ func TestQalterPlacesAJobOfAnyForm(t *testing.T) {
 		}
 	}
 }
+
+func TestTheServersDefaultYieldsToALowerMaximum(t *testing.T) {
+	c := newCluster(t, `set server resources_default.walltime=24:00:00
+		set queue workq resources_max.walltime=48:00:00
+		create queue short queue_type=e,enabled=True,resources_max.walltime=1:00:00`)
+	if got := c.attr(c.submit(""), "Resource_List.walltime") + " " + c.attr(c.submit("queue=short"), "Resource_List.walltime"); got != "24:00:00 01:00:00" {
+		t.Errorf("the walltimes are %s", got)
+	}
+}
