@@ -83,7 +83,7 @@ func (l *Link) moveOn(msg *nats.Msg) {
 
 // backOff spreads the hosts out, since thousands lose a server at the same moment.
 func backOff(round int) time.Duration {
-	return rand.N(min(longestPause, time.Duration(round+1)*100*time.Millisecond))
+	return rand.N(min(longestPause, time.Duration(round+1)*300*time.Millisecond))
 }
 
 func nudge(c chan struct{}) {
