@@ -25,7 +25,11 @@ type shell struct {
 }
 
 func (l *lab) shell(user *account.User, env ...string) shell {
-	env = append(env, "PATH="+*bin+":/usr/bin:/bin", "HOME="+user.Home, "USER="+user.Name, "LOGNAME="+user.Name)
+	home := user.Home
+	if user.UID == l.self.UID {
+		home = l.dir // so that the caller's own profile is not what is measured
+	}
+	env = append(env, "PATH="+*bin+":/usr/bin:/bin", "HOME="+home, "USER="+user.Name, "LOGNAME="+user.Name)
 	return shell{l.ctx, l.dir, user, env}
 }
 

@@ -149,7 +149,6 @@ func (s *site) timeStatus() float64 {
 // reader takes in a listing without keeping it.
 type reader struct {
 	first time.Time
-	bytes float64
 	tail  []byte
 	jobs  int
 }
@@ -159,7 +158,6 @@ func (r *reader) Write(data []byte) (int, error) {
 	if r.first.IsZero() {
 		r.first = time.Now()
 	}
-	r.bytes += float64(len(data))
 	text := append(r.tail, data...)
 	r.jobs += bytes.Count(text, []byte(key))
 	r.tail = append(text[:0], text[max(len(text)-len(key)+1, 0):]...)
