@@ -97,6 +97,9 @@ func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
 	}
 	if j.Array.Remaining.Len() < whole.Array.Remaining.Len() {
 		j.Array.Status = someAborted
+		if order.Indices.Len() == 1 { // a range may hold a million, which must cost no records
+			s.record(now, accounting.Deleted, Element(&whole, order.Indices[0].First), order.Requestor, "")
+		}
 	}
 	s.settle(now, *j)
 	for _, element := range s.elementsAmong(j.ID, order.Indices) {

@@ -47,6 +47,9 @@ func (s *State) delete(now int64, caller Caller, order api.Order, name string) e
 	if order.Erase && indices != nil {
 		return wholeArrayOnly(j.ID)
 	}
+	if indices.Len() > 1 && len(s.elementsAmong(j.ID, indices)) == 0 && j.Array.Remaining.Minus(indices).Len() == j.Array.Remaining.Len() {
+		return subjobFinished()
+	}
 	if order.Erase {
 		erased := *j
 		erased.Erased = true

@@ -76,8 +76,8 @@ func (s *State) applyEnded(now int64, end runEnd) {
 	default:
 		j.End = &job.End{Time: now, Ran: true, Status: outcome.Status, Deleted: end.Fate == deleted}
 		j.Comment = endComment(j, outcome.Comment)
+		s.record(now, accounting.Ended, j, "", outcome.Comment) // before its array's, if it is the last element
 		s.finish(now, j)
-		s.record(now, accounting.Ended, j, "", outcome.Comment)
 		if killed := outcome.Status < 0 || j.End.Deleted && !deletedByOwner(j, outcome.Comment); killed && j.WantsMail('a') {
 			s.mail(j, 'a', "Aborted: "+outcome.Comment)
 		} else {

@@ -13,6 +13,10 @@ func unauthorized(j *job.Job) error {
 	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %s belongs to %s", j.ID, j.Spec.User)
 }
 
+func subjobFinished() error {
+	return api.Errorf(api.SubjobFinished, "Request invalid for finished array subjob")
+}
+
 func badState(cause string) error {
 	return api.Errorf(api.BadState, "Request invalid for state of job: %s", cause)
 }
@@ -88,7 +92,7 @@ func (s *State) checkCommand(caller Caller, j *job.Job) error {
 	case j.State == job.Finished && !s.config.Server.History:
 		return unknownJob()
 	case j.State.Over() && j.ID.IsSubjob():
-		return api.Errorf(api.SubjobFinished, "Request invalid for finished array subjob")
+		return subjobFinished()
 	case j.State.Over():
 		return api.Errorf(api.JobFinished, "Job has finished")
 	case !caller.Commands(j):

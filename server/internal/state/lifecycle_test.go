@@ -217,3 +217,19 @@ func TestDeletingElementsKeepsAnArraySmall(t *testing.T) {
 		t.Errorf("%.80s remain", got)
 	}
 }
+
+func TestAnArraysRecordsTellEachDeletionAndEndWithItsOwn(t *testing.T) {
+	c := newCluster(t, "")
+	c.submit("J=1-4%1")
+	c.must(c.order(alice, api.Delete, "1[2]"))
+	c.must(c.order(alice, api.Delete, "1[2-4]"))
+	c.refused(c.order(alice, api.Delete, "1[2-4]"), "finished array subjob")
+	c.exit("1[1]", 0)
+	got := ""
+	for _, record := range c.records {
+		got += fmt.Sprintf("%c%s ", record.Kind, record.Job.ID)
+	}
+	if got != "Q1[] S1[1] S1[] D1[2] E1[1] E1[] " {
+		t.Errorf("the records are %s", got)
+	}
+}
