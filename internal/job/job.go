@@ -198,6 +198,7 @@ type Array struct {
 	Status    int32   `cbor:"7,keyasint,omitempty"` // 0, or 1 once an element has failed, or 2 once one was deleted or could not run
 	Deleted   bool    `cbor:"9,keyasint,omitempty"`
 	Started   int64   `cbor:"8,keyasint,omitempty"`
+	Trouble   string  `cbor:"10,keyasint,omitempty"` // an element that could not start or was killed, and why
 }
 
 // Run is one attempt at a job.

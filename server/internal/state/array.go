@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -38,8 +39,35 @@ func (s *State) elementMoved(now int64, was, is *job.Job) {
 	case is.End.Status > 0:
 		array.Status = max(array.Status, someFailed)
 	}
+	noteTrouble(parent, is)
 	parent.Modified = now
 	s.put(parent)
+}
+
+// noteTrouble has an array's comment give the first failure that was not a script's own, since qstat hides elements.
+func noteTrouble(parent, element *job.Job) {
+	array, label := parent.Array, "element "+element.ID.String()+": "
+	switch {
+	case array.Deleted:
+		return
+	case element.State.Active() && strings.HasPrefix(array.Trouble, label):
+		array.Trouble = ""
+	case array.Trouble == "" && element.State == job.Held && element.Failures >= mostFailedStarts:
+		array.Trouble = label + element.Comment
+	case array.Trouble == "" && element.End != nil && element.End.Status < 0:
+		array.Trouble = label + strings.TrimPrefix(element.Comment, ranAt(element.Run)+" and failed: ")
+	default:
+		return
+	}
+	parent.Comment = arrayComment(array, "")
+}
+
+func arrayComment(array *job.Array, verb string) string {
+	comment := "Job Array Began at " + time.Unix(array.Started, 0).Format(commentTime) + verb
+	if array.Trouble != "" {
+		comment += "; " + array.Trouble
+	}
+	return comment
 }
 
 func counter(array *job.Array, state job.State) *int32 {
@@ -57,7 +85,8 @@ func (s *State) arrayBegun(now int64, id job.ID) {
 		return
 	}
 	j := withArray(*s.Job(id))
-	j.Array.Started, j.Comment = now, "Job Array Began at "+time.Unix(now, 0).Format(commentTime)
+	j.Array.Started = now
+	j.Comment = arrayComment(j.Array, "")
 	if j.State == job.Queued {
 		j.State = job.Begun
 	}
@@ -77,7 +106,7 @@ func (s *State) finishIfSpent(now int64, id job.ID) {
 	s.withdraw(now, id)
 	j.End = &job.End{Time: now, Ran: array.Started != 0, Status: array.Status, Deleted: array.Deleted || array.Started == 0}
 	if !array.Deleted && j.End.Ran {
-		j.Comment += [...]string{" and finished", " and failed", " and failed"}[array.Status]
+		j.Comment = arrayComment(array, [...]string{" and finished", " and failed", " and failed"}[array.Status])
 	}
 	s.finish(now, &j)
 	if j.End.Ran {

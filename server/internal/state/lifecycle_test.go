@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -232,4 +233,27 @@ func TestAnArraysRecordsTellEachDeletionAndEndWithItsOwn(t *testing.T) {
 	if got != "Q1[] S1[1] S1[] D1[2] E1[1] E1[] " {
 		t.Errorf("the records are %s", got)
 	}
+}
+
+func TestAnArraysCommentSaysWhyAnElementCouldNotStart(t *testing.T) {
+	c := newCluster(t, "")
+	array, element := c.submit("J=1-1"), job.ID{Seq: 1, Index: 1}
+	says := func(words string) {
+		t.Helper()
+		if comment := c.attr(array, "comment"); !strings.HasSuffix(comment, words) {
+			t.Errorf("%q does not end in %q", comment, words)
+		}
+	}
+	began := c.attr(array, "comment")
+	for range mostFailedStarts {
+		c.EndRun(c.now, Outcome{ID: element, Status: job.ExitRetry, Retry: true, Comment: "no scratch disk"})
+		c.now += retrySeconds
+		c.step()
+	}
+	says("run qrls: no scratch disk")
+	c.must(c.order(alice, api.Release, array))
+	says(began)
+	c.EndRun(c.now, Outcome{ID: element, Status: job.ExitCannotStart, Comment: "no such folder"})
+	c.step()
+	says(" and failed; element 1[1]: no such folder")
 }
