@@ -14,10 +14,10 @@ func (r *request) manage(directive api.Directive) (api.Managed, error) {
 	manage := func(now int64, caller state.Caller) (api.Managed, error) {
 		return r.state.Manage(now, caller, directive)
 	}
-	switch {
-	case directive.Verb == api.Export:
+	switch directive.Verb {
+	case api.Export:
 		return read(r, manage)
-	case directive.Verb == api.Import:
+	case api.Import:
 		if err := r.checkImport(directive); err != nil {
 			return api.Managed{}, err
 		}

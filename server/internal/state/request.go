@@ -72,7 +72,8 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 	perChunk, _ := c.split(asked)
 	defaults := queue.Rules.Default.WithDefaults(server.Default)
 	chunkDefaults := queue.Rules.DefaultChunk.WithDefaults(server.DefaultChunk)
-	selectText, placeText, usualPlace := asked.Text("select"), cmp.Or(asked.Text("place"), defaults.Text("place")), "free"
+	var selectText string
+	placeText, usualPlace := cmp.Or(asked.Text("place"), defaults.Text("place")), "free"
 	switch {
 	case asked.Has("nodes") || asked.Has("procs"):
 		if spec.Select, placeText, err = c.oldForm(asked, perChunk); err != nil {
