@@ -8,7 +8,7 @@ import (
 // Plan is the decisions of one pass, in order. It is journalled.
 type Plan []Decision
 
-// Decision has exactly one field set. The server acts on the first four, and only stores the rest.
+// Decision has exactly one field set.
 type Decision struct {
 	Start    *Start    `cbor:"1,keyasint,omitempty"`
 	Preempt  *Preempt  `cbor:"2,keyasint,omitempty"`
