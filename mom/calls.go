@@ -19,7 +19,7 @@ import (
 func (m *MOM) onCall(message *nats.Msg) {
 	go func() {
 		var call momapi.Call
-		var answer []byte
+		var answer wire.Bytes
 		err := wire.Decode(message.Data, &call)
 		if err == nil {
 			answer, err = m.answer(&call)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -76,6 +77,7 @@ func runMom(c *cli.Context, p *daemon.Process) (err error) {
 	if m.emulated, err = emulatedHost(chosen, name); err != nil {
 		return err
 	}
+	debug.SetGCPercent(300) // its heap is a few megabytes, so the collector would run for each piece of a task's output
 	return p.Serve(m.run)
 }
 

@@ -26,8 +26,8 @@ type Request struct {
 
 // Reply is one answer.
 type Reply struct {
-	Error *Error `cbor:"1,keyasint,omitempty"`
-	Body  []byte `cbor:"2,keyasint,omitempty"`
+	Error *Error     `cbor:"1,keyasint,omitempty"`
+	Body  wire.Bytes `cbor:"2,keyasint,omitempty"`
 }
 
 // Answer returns the encoded Reply that carries a result or an error.
@@ -35,7 +35,13 @@ func Answer(result any, err error) []byte {
 	if err != nil {
 		return wire.Encode(Reply{Error: AsError(err)})
 	}
-	return wire.Encode(Reply{Body: wire.Pack(result)})
+	var body []byte
+	if bulk, isBulk := result.(wire.Bytes); isBulk {
+		body = wire.EncodeBulk(bulk, len(bulk))
+	} else {
+		body = wire.Pack(result)
+	}
+	return wire.EncodeBulk(Reply{Body: body}, len(body))
 }
 
 // Open decodes an encoded Reply into result, or returns its error.

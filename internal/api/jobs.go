@@ -5,6 +5,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 // The requests about jobs. A job is named as the user typed it: 17, 17.head, 17[], 17[3] or 17[3-5].
@@ -14,7 +15,7 @@ const (
 	Control  Op[Order, Outcome]        = "control"
 	Wait     Op[WaitFor, job.Job]      = "wait"
 	Why      Op[string, Explanation]   = "why"
-	Task     Op[TaskCall, []byte]      = "task"
+	Task     Op[TaskCall, wire.Bytes]  = "task"
 	// Tether ties an interactive job to the connection that sends it. The daemon renews it
 	// every TetherEvery while that connection lasts, and sends Dropped when the caller closes it.
 	Tether Op[Tethered, None] = "tether"

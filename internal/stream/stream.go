@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 // Patience is the longest that a shepherd keeps a call waiting. It is less than api.LongPoll.
@@ -73,10 +75,10 @@ type Write struct {
 
 // Piece is output, or as the last piece the exit status.
 type Piece struct {
-	Data   []byte `cbor:"1,keyasint,omitempty"`
-	Stderr bool   `cbor:"2,keyasint,omitempty"`
-	Exited bool   `cbor:"3,keyasint,omitempty"`
-	Status int    `cbor:"4,keyasint,omitempty"` // as a shell gives it
+	Data   wire.Bytes `cbor:"1,keyasint,omitempty"`
+	Stderr bool       `cbor:"2,keyasint,omitempty"`
+	Exited bool       `cbor:"3,keyasint,omitempty"`
+	Status int        `cbor:"4,keyasint,omitempty"` // as a shell gives it
 }
 
 // Answer is the reply to a Call.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -67,6 +68,7 @@ func (s session) callOnce(call stream.Call) (stream.Answer, error) {
 
 // relayOutput copies the task's output until it exits, and returns its status.
 func (l *line) relayOutput(stdout, stderr io.Writer) (int, error) {
+	debug.SetGCPercent(400) // nothing outlives an answer, so the collector would run for each
 	for next := int64(0); ; {
 		answer, err := l.call(stream.Call{Read: &stream.Read{Next: next}})
 		if err != nil {

@@ -19,7 +19,7 @@ const MaxMessage = 24 << 20
 
 var (
 	// A pointer to a struct of zeros says something, so it is not left out.
-	encoding = must(cbor.EncOptions{OmitEmpty: cbor.OmitEmptyGoValue}.EncMode())
+	encoding = must(cbor.EncOptions{OmitEmpty: cbor.OmitEmptyGoValue}.UserBufferEncMode())
 	// Paths and variables are bytes, and need not be UTF-8.
 	decoding = must(cbor.DecOptions{
 		MaxArrayElements: math.MaxInt32,

@@ -77,7 +77,7 @@ func (l *leader) wake(id job.ID) {
 }
 
 // task relays a message to a shepherd. Only the job's owner may, since tasks run as that user.
-func (r *request) task(question api.TaskCall) ([]byte, error) {
+func (r *request) task(question api.TaskCall) (wire.Bytes, error) {
 	call := momapi.Call{Task: question.Body}
 	host, err := read(r, func(_ int64, caller state.Caller) (string, error) {
 		j, err := r.state.Commanded(caller, question.Job)
@@ -116,7 +116,7 @@ func (r *run) host(name string) (string, error) {
 }
 
 // call asks one host, and may be used off the loop.
-func (l *leader) call(host string, call momapi.Call) (answer []byte, err error) {
+func (l *leader) call(host string, call momapi.Call) (answer wire.Bytes, err error) {
 	call.Version, call.Epoch = momapi.Version, l.epoch
 	inbox := bus.Answer.For(host) + "." + strings.ReplaceAll(l.options.Conn.NewInbox(), ".", "_")
 	sub, err := l.options.Conn.SubscribeSync(inbox)
