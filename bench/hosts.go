@@ -21,7 +21,7 @@ import (
 
 // fleet is compute hosts whose MOMs speak the real protocol and start no process.
 type fleet struct {
-	size int
+	moms []*mom
 	// brief makes a run end as soon as it has begun. Otherwise it lasts until it is stopped.
 	brief atomic.Bool
 	// begun counts the runs that a host has reported, once for each host.
@@ -29,7 +29,8 @@ type fleet struct {
 }
 
 func (k *kerfd) joinFleet(size int) *fleet {
-	f, token, moms := &fleet{size: size}, k.token("mom"), make([]*mom, size)
+	token, moms := k.token("mom"), make([]*mom, size)
+	f := &fleet{moms: moms}
 	k.atEnd(func() {
 		for _, m := range moms {
 			if m != nil {
@@ -46,6 +47,15 @@ func (k *kerfd) joinFleet(size int) *fleet {
 	return f
 }
 
+// introducedSince reports whether every host has described itself to a server since a moment.
+func (f *fleet) introducedSince(since time.Time) bool {
+	return !slices.ContainsFunc(f.moms, func(m *mom) bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return !m.conn.IsConnected() || m.introduced.Before(since)
+	})
+}
+
 type mom struct {
 	*fleet
 	host vnode.Host
@@ -53,6 +63,7 @@ type mom struct {
 
 	mu              sync.Mutex
 	epoch, revision uint64
+	introduced      time.Time
 	runs            map[job.RunID]momapi.RunStatus
 }
 
@@ -124,7 +135,7 @@ func (m *mom) advance(want momapi.Want, phase momapi.Phase) {
 func (m *mom) reportAll(introduce bool) {
 	report := momapi.Report{Full: true, Runs: slices.Collect(maps.Values(m.runs))}
 	if introduce {
-		report.Host, report.Build = &m.host, version.Number
+		report.Host, report.Build, m.introduced = &m.host, version.Number, time.Now()
 	}
 	m.send(report)
 }

@@ -65,7 +65,7 @@ func measureQueue(l *lab) {
 func (s *site) awaitHosts() {
 	s.await("every host", 20*time.Millisecond, func() bool {
 		counts := s.login.counts()
-		return counts.Hosts == s.hosts.size && counts.HostsDown == 0
+		return counts.Hosts == len(s.hosts.moms) && counts.HostsDown == 0
 	})
 }
 
@@ -90,8 +90,8 @@ func (s *site) connectHosts() {
 
 func (s *site) takeAllHosts() {
 	before := s.hosts.begun.Load()
-	s.wide = s.other.run("qsub", "-l", fmt.Sprintf("select=%d:ncpus=128:ngpus=8,walltime=24:00:00", s.hosts.size), s.script)
-	s.await("the job on all hosts", time.Millisecond, func() bool { return s.hosts.begun.Load()-before >= int64(s.hosts.size) })
+	s.wide = s.other.run("qsub", "-l", fmt.Sprintf("select=%d:ncpus=128:ngpus=8,walltime=24:00:00", len(s.hosts.moms)), s.script)
+	s.await("the job on all hosts", time.Millisecond, func() bool { return s.hosts.begun.Load()-before >= int64(len(s.hosts.moms)) })
 }
 
 func (s *site) runWideJob() {
@@ -203,7 +203,10 @@ func (s *site) restart() {
 	s.report(figure{name: "after kill -9 it answers in", unit: "s", value: time.Since(began).Seconds(), target: atMost(10)})
 	s.report(figure{name: "its CPU time until then", unit: "s", value: cpuSeconds(s.pid())})
 	s.await("the login host", 20*time.Millisecond, s.login.conn.IsConnected)
+	s.await("the hosts to return", 20*time.Millisecond, func() bool { return s.hosts.introducedSince(began) })
 	s.awaitHosts()
+	s.report(figure{name: "every host is back after", unit: "s", value: time.Since(began).Seconds()})
+	s.sleep(time.Second)
 	counts := s.login.counts()
 	expect(counts.Unfinished == queued && counts.Running == 1, "%d jobs before the restart, and after it %+v", queued, counts)
 }
