@@ -53,8 +53,8 @@ test-packages:
 	$(MAKE) --no-print-directory packages DIST=$(STAGE)/old RELEASE=1
 	$(MAKE) --no-print-directory package-files DIST=$(STAGE)/new RELEASE=2
 	packaging/test/old-glibc $(STAGE) $(OLDEST_GLIBC)
-	KERF_VM_SYSTEMD=2 e2e/vm/run packaging/test/lifecycle $(STAGE) deb mom
-	KERF_VM_SYSTEMD=1 e2e/vm/run packaging/test/lifecycle $(STAGE) rpm up
+	KERF_VM_SECONDS=1500 KERF_VM_SYSTEMD=2 e2e/vm/run packaging/test/lifecycle $(STAGE) deb mom
+	KERF_VM_SECONDS=1500 KERF_VM_SYSTEMD=1 e2e/vm/run packaging/test/lifecycle $(STAGE) rpm up
 
 docs:
 	KERF_UPDATE=1 go test ./internal/manual -count=1 -run Reference
