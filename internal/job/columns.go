@@ -11,8 +11,8 @@ type columns struct {
 }
 
 // newColumns has room for jobs with short texts.
-func newColumns(jobs int) *columns {
-	return &columns{Numbers: make([]byte, 0, 20*jobs), Texts: make([]byte, 0, 96*jobs)}
+func newColumns(jobs int) columns {
+	return columns{Numbers: make([]byte, 0, 20*jobs), Texts: make([]byte, 0, 96*jobs)}
 }
 
 // sameText stands in place of the length of a text that the job before has too.

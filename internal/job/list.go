@@ -19,7 +19,7 @@ type packedList struct {
 	SpecOf  []int32           `cbor:"3,keyasint,omitempty"`
 	Shown   []*Shown          `cbor:"4,keyasint,omitempty"`
 	ShownOf []int32           `cbor:"5,keyasint,omitempty"`
-	Columns *columns          `cbor:"6,keyasint,omitempty"`
+	Columns columns           `cbor:"6,keyasint,omitempty"`
 }
 
 // MarshalCBOR implements cbor.Marshaler.
@@ -75,7 +75,7 @@ func (l *List) UnmarshalCBOR(data []byte) error {
 		if rest != nil {
 			*j = *rest
 		}
-		if uint(spec) >= uint(len(specs)) || uint(shown) >= uint(len(packed.Shown)) || packed.Columns != nil && !packed.Columns.give(j, previous) {
+		if uint(spec) >= uint(len(specs)) || uint(shown) >= uint(len(packed.Shown)) || !packed.Columns.give(j, previous) {
 			return errDamaged
 		}
 		j.Spec, j.Shown, (*l)[i], previous = specs[spec], packed.Shown[shown], j, j
