@@ -21,6 +21,9 @@ func (s *State) check(e *edit) error {
 		if err := s.checkQueue(next, s.config.Queues[name], queue); err != nil {
 			return about(name, err)
 		}
+		if queue != nil && queue.Routes() {
+			e.warnOfRunningRules(queue)
+		}
 		if queue == nil && next.Server.DefaultQueue == name {
 			server := *next.Server
 			server.DefaultQueue, e.change.Server = "", &server
@@ -39,6 +42,20 @@ func (s *State) check(e *edit) error {
 		}
 	}
 	return nil
+}
+
+// runningRules are a queue's attributes that concern only jobs that run in it.
+var runningRules = []string{
+	"resources_available", "max_run", "max_run_res", "kill_delay", "whole_vnodes", "hosts", "max_per_host",
+	"preemptible", "preempt_grace", "owned_hosts", "idle_gpu.after", "idle_gpu.action",
+}
+
+func (e *edit) warnOfRunningRules(queue *config.Queue) {
+	for _, value := range config.QueueAttributes.Show(queue, nil) {
+		if slices.Contains(runningRules, value.Name) {
+			e.warn("%s has no effect on %s, since no job runs in a routing queue; set it on the destinations", value.Name, queue.Name)
+		}
+	}
 }
 
 func schedulable(c *Config, hosts map[string]*Host) error {

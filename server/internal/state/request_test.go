@@ -80,6 +80,14 @@ func TestLimitsCountElementsAndEveryChange(t *testing.T) {
 	c.refuses("", "max_queued")
 }
 
+func TestARuleForRunningJobsOnARoutingQueueGetsAWarning(t *testing.T) {
+	c := newCluster(t, "")
+	warnings, err := c.Configure(c.now, `create queue in queue_type=r,max_queued="[o:PBS_ALL=9]",max_run="[o:PBS_ALL=2]"`)
+	if err != nil || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "max_run has no effect on in") {
+		t.Errorf("got %q, %v", warnings, err)
+	}
+}
+
 func TestARoutingQueueKeepsHeldJobs(t *testing.T) {
 	c := newCluster(t, `create queue small queue_type=e,enabled=True,started=True,from_route_only=True,resources_max.ncpus=2
 		create queue large queue_type=e,enabled=True,started=True,from_route_only=True,resources_max.ncpus=4
