@@ -151,6 +151,8 @@ func (r *run) conclude(last shepherd.Status) momapi.RunStatus {
 		if status.Session > 0 && len(r.Group.Dirs) == 0 {
 			_ = syscall.Kill(-int(status.Session), syscall.SIGKILL) // the most that can be found without a cgroup
 		}
+	case last.Outcome == shepherd.Signalled && r.Evicted:
+		status.Status, status.Comment = job.ExitHostLost, r.m.host.Name+" was shut down while the job ran"
 	case last.Outcome == shepherd.Signalled:
 		status.Status = job.ExitSignalBase + int32(last.Code)
 	default:

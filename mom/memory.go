@@ -47,6 +47,7 @@ type record struct {
 	Epilogue    bool          `cbor:"11,keyasint,omitempty"` // its closing hooks have been started, and are never started twice
 	User        shepherd.User `cbor:"12,keyasint,omitempty"`
 	Outputs     []string      `cbor:"13,keyasint,omitempty"` // the two files, on the first host of a batch job
+	Evicted     bool          `cbor:"14,keyasint,omitempty"` // it was killed because its host was going down
 }
 
 func store(path string, value any) error {

@@ -161,6 +161,19 @@ func (m *MOM) Clean() error {
 	return nil
 }
 
+// Evict is Clean for a host that goes down while its cluster goes on. Its jobs count as lost with it, so they are requeued.
+func (m *MOM) Evict() error {
+	m.letGo()
+	for _, r := range m.liveRuns() {
+		m.mu.Lock()
+		if r.Evicted = true; r.recorded {
+			r.save()
+		}
+		m.mu.Unlock()
+	}
+	return m.Clean()
+}
+
 func (m *MOM) liveRuns() []*run {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -188,8 +188,12 @@ func (m *oneMachine) await(asked, running context.Context, local server.Local) (
 
 // cleanUp kills what is left of the jobs of stopped MOMs, and notes that the folder is down.
 func cleanUp(dir string, settings daemon.Settings, moms ...*mom.MOM) (err error) {
+	clean := (*mom.MOM).Clean
+	if settings.Kind == daemon.Mom {
+		clean = (*mom.MOM).Evict
+	}
 	for _, host := range moms {
-		err = errors.Join(err, host.Clean())
+		err = errors.Join(err, clean(host))
 	}
 	if err != nil {
 		return err
