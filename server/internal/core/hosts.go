@@ -135,7 +135,7 @@ func (l *leader) hearRuns(now int64, host string, report *momapi.Report) {
 		}
 		p := r.parts[host]
 		if p.known && !listed[r.id] && j.Run.Stop == nil {
-			l.state.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: "host " + host + " lost the job"})
+			l.state.LoseRun(now, j, "host "+host+" lost the job")
 		}
 		p.sent = nothingSent
 		l.steer(r, host)

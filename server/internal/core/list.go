@@ -137,7 +137,7 @@ func (ls *listing) find(now int64, name string) found {
 	case j.State == job.Finished && !ls.state.Config().Server.History:
 		return found{err: api.Errorf(api.UnknownJob, "Unknown Job Id")}
 	case !ls.visible(j):
-		return found{err: notYours(j)}
+		return found{err: state.NotYours(j)}
 	case j.State == job.Finished && !ls.query.Finished:
 		return found{err: api.Errorf(api.JobFinished, "Job has finished")}
 	case indices.Len() == 1:

@@ -191,7 +191,7 @@ func (l *leader) conclude(now int64, r *run) bool {
 	case cause.abandoned:
 		outcome.Status = job.ExitHostLost
 	case cause.status.Status == job.ExitHostLost && j.Run.Stop == nil:
-		l.state.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: cmp.Or(outcome.Comment, "its host failed")})
+		l.state.LoseRun(now, j, cmp.Or(outcome.Comment, "its host failed"))
 		outcome.Heeded = true
 	case cause.status.Status == job.ExitHostLost:
 		outcome.Heeded = true

@@ -38,7 +38,7 @@ func (r *request) waitFor(name string, start bool) (*job.Job, error) {
 				return nil, err
 			}
 			if !caller.Commands(j) {
-				return nil, notYours(j)
+				return nil, state.NotYours(j)
 			}
 			if run := r.runs[j.ID]; !j.State.Over() && (!start || run == nil || !run.begun()) {
 				changed = r.waiter(j.ID)
@@ -56,10 +56,6 @@ func (r *request) waitFor(name string, start bool) (*job.Job, error) {
 			return nil, errNotLeading
 		}
 	}
-}
-
-func notYours(j *job.Job) error {
-	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %s belongs to %s", j.ID, j.Spec.User)
 }
 
 func (l *leader) waiter(id job.ID) chan struct{} {
@@ -85,7 +81,7 @@ func (r *request) task(question api.TaskCall) (wire.Bytes, error) {
 		case err != nil:
 			return "", err
 		case j.Spec.User != caller.User:
-			return "", notYours(j)
+			return "", state.NotYours(j)
 		case r.runs[j.ID] == nil:
 			return "", api.Errorf(api.BadState, "Request invalid for state of job: it is not running")
 		}
@@ -100,16 +96,12 @@ func (r *request) task(question api.TaskCall) (wire.Bytes, error) {
 
 // host returns the host of a run that a user's name for it means.
 func (r *run) host(name string) (string, error) {
-	short := func(host string) string {
-		short, _, _ := strings.Cut(host, ".")
-		return short
-	}
 	if name == "" {
 		return r.hosts[0], nil
 	} else if r.parts[name] != nil {
 		return name, nil
 	}
-	if at := slices.IndexFunc(r.hosts, func(host string) bool { return strings.EqualFold(short(host), short(name)) }); at >= 0 {
+	if at := slices.IndexFunc(r.hosts, func(host string) bool { return strings.EqualFold(state.ShortName(host), state.ShortName(name)) }); at >= 0 {
 		return r.hosts[at], nil
 	}
 	return "", api.Errorf(api.UnknownNode, "host %+.80q is not part of job %s; $PBS_NODEFILE lists those that are", name, r.id.Job)
@@ -153,7 +145,7 @@ func (r *request) tether(question api.Tethered) (api.None, error) {
 		switch {
 		case err != nil || j.State.Over():
 		case j.Spec.User != caller.User || j.Spec.Terminal == nil:
-			err = notYours(j)
+			err = state.NotYours(j)
 		case question.Dropped:
 			r.cutLoose(now, j.ID)
 		default:

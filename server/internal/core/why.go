@@ -10,7 +10,7 @@ func (r *request) why(name string) (api.Explanation, error) {
 	return read(r, func(now int64, caller state.Caller) (api.Explanation, error) {
 		j, err := r.state.One(name)
 		if err == nil && !caller.Commands(j) && !r.state.Config().Server.QueryOtherJobs {
-			err = notYours(j)
+			err = state.NotYours(j)
 		}
 		if err != nil {
 			return api.Explanation{}, r.about(name, err)

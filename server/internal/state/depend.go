@@ -173,7 +173,7 @@ func (s *State) link(caller Caller, j *job.Job) ([]*job.Job, error) {
 			continue
 		}
 		if !caller.Commands(other) {
-			return nil, unauthorized(other)
+			return nil, NotYours(other)
 		}
 		if others[other.ID] == nil {
 			others[other.ID] = withDepend(*other)

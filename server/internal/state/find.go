@@ -9,7 +9,8 @@ import (
 
 func unknownJob() error { return api.Errorf(api.UnknownJob, "Unknown Job Id") }
 
-func unauthorized(j *job.Job) error {
+// NotYours is the refusal of a request about another user's job.
+func NotYours(j *job.Job) error {
 	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %s belongs to %s", j.ID, j.Spec.User)
 }
 
@@ -96,7 +97,7 @@ func (s *State) checkCommand(caller Caller, j *job.Job) error {
 	case j.State.Over():
 		return api.Errorf(api.JobFinished, "Job has finished")
 	case !caller.Commands(j):
-		return unauthorized(j)
+		return NotYours(j)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func (s *State) Hosts() iter.Seq2[string, *Host] { return maps.All(s.hosts) }
 // Locate returns the host of a host's or a vnode's name, and the vnode's index or momapi.WholeHost.
 func (s *State) Locate(name string) (*Host, int, error) {
 	hostName, _, isVnode := strings.Cut(name, "[")
-	if h := cmp.Or(s.hosts[hostName], s.hosts[shortName(hostName)]); h != nil && !isVnode {
+	if h := cmp.Or(s.hosts[hostName], s.hosts[ShortName(hostName)]); h != nil && !isVnode {
 		return h, momapi.WholeHost, nil
 	} else if h != nil {
 		if index := slices.IndexFunc(h.Hardware.Vnodes, func(v vnode.Vnode) bool { return v.Name == name }); index >= 0 {
@@ -149,11 +149,16 @@ func (s *State) MarkRebooting(now int64, name string, failure error) {
 	s.putHost(now, h)
 }
 
-// LoseRuns gives up on every run on a host. Each job is requeued if it may be.
+// LoseRun gives up on a run whose host has failed. The job is requeued if it may be.
+func (s *State) LoseRun(now int64, j *job.Job, cause string) {
+	s.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: cause})
+}
+
+// LoseRuns gives up on every run on a host.
 func (s *State) LoseRuns(now int64, host, cause string) {
 	for _, j := range s.RunsOn(host) {
 		if order := j.Run.Stop; order == nil || order.Grace > 0 {
-			s.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: cause})
+			s.LoseRun(now, j, cause)
 		}
 	}
 }

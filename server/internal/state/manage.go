@@ -87,7 +87,7 @@ func (e *edit) editServer() error {
 		return api.Errorf(api.InvalidRequest, "Invalid request: the %s can only be set and listed", e.Object)
 	}
 	for _, name := range e.Names {
-		if e.Object == api.Server && !slices.Contains([]string{allNames, "default", shortName(e.state.name)}, shortName(name)) {
+		if e.Object == api.Server && !slices.Contains([]string{allNames, "default", ShortName(e.state.name)}, ShortName(name)) {
 			return api.Errorf(api.InvalidRequest, "Invalid request: this server is %s, not %+.80q", e.state.name, name)
 		}
 	}

@@ -156,7 +156,8 @@ func (c Caller) Need(access attr.Access, deed string) error {
 	return api.Errorf(api.Unauthorized, "Unauthorized Request: only %ss may %s, and %s is not in the server's %[1]ss", access, deed, c)
 }
 
-func shortName(host string) string {
+// ShortName returns a host's name without its domain.
+func ShortName(host string) string {
 	short, _, _ := strings.Cut(host, ".")
 	return short
 }
