@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -72,8 +71,7 @@ func (m *mom) start(l *lab) {
 	must(m.conn.Subscribe(bus.Command.For(m.host.Name), m.obey))
 	must(m.conn.Subscribe(bus.Leader, m.obey))
 	go func() {
-		const every = momapi.Heartbeat - time.Second
-		for pause, introduce := rand.N(every), true; !m.conn.IsClosed(); pause = every {
+		for introduce := true; !m.conn.IsClosed(); {
 			m.mu.Lock()
 			m.reportAll(introduce)
 			m.mu.Unlock()
@@ -82,7 +80,7 @@ func (m *mom) start(l *lab) {
 				return
 			case <-reconnected:
 				introduce = true
-			case <-time.After(pause):
+			case <-time.After(momapi.UntilBeat(m.host.Name, time.Now())):
 				introduce = false
 			}
 		}

@@ -76,7 +76,7 @@ func (s *site) connectHosts() {
 		s.awaitHosts()
 	})
 	s.report(figure{name: fmt.Sprintf("%d hosts of 8 GPUs join", count), unit: "s", value: took / 1e3})
-	s.sleep(time.Second)
+	s.sleep(2 * time.Second) // NATS pings each new connection once
 	var used float64
 	s.profiled("idle", func() {
 		used = cpuSeconds(s.pid())
@@ -245,6 +245,7 @@ func (s *site) runAll() {
 
 func (s *site) readHistory(short historyTimes, memory float64) {
 	long := s.timeHistory(short.id)
+	s.sleep(3 * time.Second) // a server returns spare memory once it is quiet
 	s.report(figure{"qstat -x ID with all of them in history", "ms", long.job, baseline{"with 100", short.job}, atMost(2).times()})
 	s.report(figure{"qstat -x -u USER, who has 100", "ms", long.user, baseline{"with 100", short.user}, atMost(2).times()})
 	s.report(figure{name: "disk for each, with journal and accounting", unit: "bytes", value: diskBytes(s.home) / float64(s.jobs)})

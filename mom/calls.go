@@ -19,16 +19,16 @@ import (
 func (m *MOM) onCall(message *nats.Msg) {
 	go func() {
 		var call momapi.Call
-		var answer wire.Bytes
+		var answer wire.Raw
 		err := wire.Decode(message.Data, &call)
 		if err == nil {
 			answer, err = m.answer(&call)
 		}
-		_ = message.Respond(api.Answer(answer, err)) // the caller asks again
+		_ = wire.Lend(api.ReplyOf(answer, err), message.Respond) // the caller asks again
 	}()
 }
 
-func (m *MOM) answer(call *momapi.Call) ([]byte, error) {
+func (m *MOM) answer(call *momapi.Call) (wire.Raw, error) {
 	m.mu.Lock()
 	current, r, forgotten := m.follow(call.Epoch), m.runs[call.Run], m.forgotten.has(call.Run)
 	m.mu.Unlock()
@@ -63,10 +63,8 @@ func (m *MOM) answer(call *momapi.Call) ([]byte, error) {
 		return nil, m.errEnded()
 	case err != nil && reply.Error == "":
 		return nil, api.Errorf(api.Unavailable, "the job's shepherd on %s does not answer: %v", m.host.Name, err)
-	case err != nil || request.Task == nil:
-		return nil, err
 	}
-	return wire.Encode(reply.Task), nil
+	return reply.Task, err
 }
 
 func (m *MOM) errEnded() error {

@@ -26,8 +26,9 @@ func (o *order) run(command string) (output string) {
 	task := fmt.Sprint(command, o.want.Revision)
 	equal(o.t, "error", o.task(stream.Call{Task: task, Start: &stream.Start{Command: []string{"sh", "-c", command}}}).Error, "")
 	for next := int64(0); ; {
-		for _, piece := range o.task(stream.Call{Task: task, Read: &stream.Read{Next: next}}).Pieces {
-			if output, next = output+string(piece.Data), next+1; piece.Exited {
+		read := stream.Read{Parcel: next, Done: next}
+		for _, piece := range o.task(stream.Call{Task: task, Read: &read}).Pieces {
+			if output, next = output+string(piece.Data), read.Parcel+1; piece.Exited {
 				return strings.TrimSpace(output)
 			}
 		}

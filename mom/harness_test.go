@@ -205,10 +205,13 @@ func (s *site) settle() {
 	s.until("a full report", func() bool { return s.host != nil })
 }
 
-func (s *site) call(call momapi.Call) (body []byte, err error) {
-	reply := must(s.options.Conn.Request(bus.Call.For(s.options.Name), wire.Encode(call), patience))
-	err = api.Open(reply.Data, &body)
-	return body, err
+func (s *site) call(call momapi.Call) ([]byte, error) {
+	var reply api.Reply
+	must(0, wire.Decode(must(s.options.Conn.Request(bus.Call.For(s.options.Name), wire.Encode(call), patience)).Data, &reply))
+	if reply.Error != nil {
+		return nil, reply.Error
+	}
+	return reply.Body, nil
 }
 
 // order is a job that a test can change before it starts.

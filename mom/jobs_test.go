@@ -106,7 +106,7 @@ func TestOutputOfARerunIsAppended(t *testing.T) {
 		want           string
 	}{{1, 0, "x"}, {2, 0, "x\nx"}, {3, 2, "x"}} {
 		o := s.job("echo x")
-		o.Output, o.RunCount, o.Failures = s.dir+"/log", c.runs, c.failures
+		o.Output, o.RunCount, o.Failures = s.dir+"/log", c.runs, int8(c.failures)
 		o.prints(c.want)
 	}
 }

@@ -69,7 +69,7 @@ func (l *launch) memory() (memory, swap int64) {
 
 func (l *launch) main() *shepherd.Main {
 	j := l.job
-	main := &shepherd.Main{Script: l.script, Command: j.Spec.Command, Append: j.RunCount-j.Failures > 1}
+	main := &shepherd.Main{Script: l.script, Command: j.Spec.Command, Append: j.RunCount-int32(j.Failures) > 1}
 	if terminal := j.Spec.Terminal; terminal != nil {
 		main.Interactive, main.Script = true, nil
 		if terminal.PTY {

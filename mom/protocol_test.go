@@ -133,10 +133,10 @@ func TestStreamsLoseAndDoubleNothing(t *testing.T) {
 	var output string
 	var piece stream.Piece
 	for next := int64(0); !piece.Exited; {
-		read := stream.Call{Task: "t", Read: &stream.Read{Next: next}}
+		read := stream.Call{Task: "t", Read: &stream.Read{Parcel: next, Done: next}}
 		o.task(read) // an answer that is lost
 		for _, piece = range o.task(read).Pieces {
-			output, next = output+string(piece.Data), next+1
+			output, next = output+string(piece.Data), read.Read.Parcel+1
 		}
 	}
 	equal(t, "output", output, "begun\nabcdef")

@@ -1,7 +1,6 @@
 package mom
 
 import (
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -122,14 +121,13 @@ func (m *MOM) compose() *momapi.Report {
 	return report
 }
 
-// beat sends a full report with fresh usage. Hosts that start together spread their beats.
+// beat sends a full report with fresh usage.
 func (m *MOM) beat() {
-	const every = momapi.Heartbeat - 2*measureLimit
-	for pause := every/2 + rand.N(every/2); ; pause = every {
+	for {
 		select {
 		case <-m.ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(momapi.UntilBeat(m.options.Name, time.Now())):
 		}
 		m.measureRuns()
 		m.mu.Lock()

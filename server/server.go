@@ -107,7 +107,6 @@ func Run(ctx context.Context, options Options) error {
 	if err := takeBackup(options.Dir, options.Log); err != nil {
 		return err
 	}
-	go paceCollector(ctx)
 	s := &server{Options: options}
 	s.roll.changed = make(chan struct{}, 1)
 	if s.HTTP != "" {

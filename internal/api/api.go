@@ -30,19 +30,19 @@ type Reply struct {
 	Body  wire.Bytes `cbor:"2,keyasint,omitempty"`
 }
 
-// Answer returns the encoded Reply that carries a result or an error.
-func Answer(result any, err error) []byte {
+// ReplyOf returns the Reply that carries a result or an error.
+func ReplyOf(result any, err error) Reply {
 	if err != nil {
-		return wire.Encode(Reply{Error: AsError(err)})
+		return Reply{Error: AsError(err)}
 	}
-	var body []byte
-	if bulk, isBulk := result.(wire.Bytes); isBulk {
-		body = wire.EncodeBulk(bulk, len(bulk))
-	} else {
-		body = wire.Pack(result)
+	if encoded, isRaw := result.(wire.Raw); isRaw {
+		return Reply{Body: wire.Bytes(encoded)}
 	}
-	return wire.EncodeBulk(Reply{Body: body}, len(body))
+	return Reply{Body: wire.Pack(result)}
 }
+
+// Answer returns ReplyOf, encoded.
+func Answer(result any, err error) []byte { return wire.Encode(ReplyOf(result, err)) }
 
 // Open decodes an encoded Reply into result, or returns its error.
 func Open(data []byte, result any) error {

@@ -15,7 +15,7 @@ const (
 	Control  Op[Order, Outcome]        = "control"
 	Wait     Op[WaitFor, job.Job]      = "wait"
 	Why      Op[string, Explanation]   = "why"
-	Task     Op[TaskCall, wire.Bytes]  = "task"
+	Task     Op[TaskCall, wire.Raw]    = "task"
 	// Tether ties an interactive job to the connection that sends it. The daemon renews it
 	// every TetherEvery while that connection lasts, and sends Dropped when the caller closes it.
 	Tether Op[Tethered, None] = "tether"

@@ -94,6 +94,7 @@ func (p *Process) Serve(body func(context.Context) error) error {
 			case <-ctx.Done():
 			}
 		}()
+		go paceCollector(ctx)
 		err := body(ctx)
 		stop(nil)
 		if err != nil || StoppedBy(ctx) != Reopen {

@@ -20,7 +20,7 @@ func Write(path string, fill func(io.Writer) error) error {
 		return err
 	}
 	defer os.Remove(draft)
-	buffer := bufio.NewWriterSize(file, 64<<10)
+	buffer := bufio.NewWriterSize(&steady{file: file}, 64<<10)
 	if err = fill(buffer); err == nil {
 		err = buffer.Flush()
 	}
@@ -36,6 +36,21 @@ func Write(path string, fill func(io.Writer) error) error {
 	}
 	defer folder.Close()
 	return folder.Sync()
+}
+
+// steady syncs as it goes. One large sync at the end would hold up every other on the disk.
+type steady struct {
+	file     *os.File
+	unsynced int
+}
+
+func (s *steady) Write(data []byte) (int, error) {
+	const syncEvery = 2 << 20
+	n, err := s.file.Write(data)
+	if s.unsynced += n; err == nil && s.unsynced >= syncEvery {
+		s.unsynced, err = 0, s.file.Sync()
+	}
+	return n, err
 }
 
 // WriteFile replaces path with data.

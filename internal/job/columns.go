@@ -1,13 +1,17 @@
 package job
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/kerf-hpc/kerf/internal/wire"
+)
 
 // columns holds the fields that every job of a List has, each as its difference from the job before.
 // That is several times quicker than CBOR's reflection. Stored lists depend on which fields these are,
 // so leave them be: a new field of Job travels in a list's Rests by itself.
 type columns struct {
-	Numbers []byte `cbor:"1,keyasint,omitempty"` // varints
-	Texts   []byte `cbor:"2,keyasint,omitempty"`
+	Numbers wire.Bytes `cbor:"1,keyasint,omitempty"` // varints
+	Texts   wire.Bytes `cbor:"2,keyasint,omitempty"`
 }
 
 // newColumns has room for jobs with short texts.

@@ -59,8 +59,16 @@ func (d Digest) Dated(unix int64) Digest {
 	return Digest(binary.BigEndian.AppendUint32(nil, uint32(unix))) + d
 }
 
+// Date returns the time that Dated was given.
+func (d Digest) Date() int64 {
+	var date [4]byte
+	copy(date[:], d)
+	return int64(binary.BigEndian.Uint32(date[:]))
+}
+
 // Job is never changed once it is shared: a change makes a copy.
 // That lets listings and snapshots read jobs while the server goes on.
+// The small fields lie together, which keeps it to 256 bytes; one more would take 288.
 type Job struct {
 	ID        ID           `cbor:"1,keyasint,omitempty"`
 	Name      string       `cbor:"2,keyasint,omitempty"`
@@ -68,6 +76,9 @@ type Job struct {
 	Queue     string       `cbor:"4,keyasint,omitempty"`
 	State     State        `cbor:"5,keyasint,omitempty"`
 	Holds     Holds        `cbor:"6,keyasint,omitempty"`
+	Erased    bool         `cbor:"25,keyasint,omitempty"` // it is to leave no history
+	Failures  int8         `cbor:"21,keyasint,omitempty"` // runs that could not start, since the job was last released
+	RunCount  int32        `cbor:"20,keyasint,omitempty"`
 	Output    string       `cbor:"7,keyasint,omitempty"` // absolute; "" for the default, and ending in "/" for a folder
 	Error     string       `cbor:"8,keyasint,omitempty"` // likewise
 	Arguments string       `cbor:"9,keyasint,omitempty"` // qsub's command line; hidden from other users
@@ -81,12 +92,9 @@ type Job struct {
 	Depend    []Dependency `cbor:"17,keyasint,omitempty"` // those still unmet
 	Array     *Array       `cbor:"18,keyasint,omitempty"` // of the whole array only
 	Run       *Run         `cbor:"19,keyasint,omitempty"` // the present run, or the last of a job that is over
-	RunCount  int32        `cbor:"20,keyasint,omitempty"`
-	Failures  int32        `cbor:"21,keyasint,omitempty"` // runs that could not start, since the job was last released
 	End       *End         `cbor:"22,keyasint,omitempty"` // of a job that is over
 	Shown     *Shown       `cbor:"23,keyasint,omitempty"` // filled in for a listing or a hook, and not stored
 	RetryAt   int64        `cbor:"24,keyasint,omitempty"` // after a start that failed, it is not tried before this
-	Erased    bool         `cbor:"25,keyasint,omitempty"` // it is to leave no history
 }
 
 // Bulk returns about how many bytes the job's command and its attributes of free length take.

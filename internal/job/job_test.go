@@ -2,6 +2,7 @@ package job
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -89,4 +90,10 @@ func FuzzAttributes(f *testing.F) {
 			t.Errorf("%s=%q is not stored as it is shown: %v", def.Name, value, err)
 		}
 	})
+}
+
+func TestAJobStaysInItsSizeClass(t *testing.T) {
+	if size := reflect.TypeFor[Job]().Size(); size > 256 {
+		t.Errorf("a Job has %d bytes, and each of a million would take 288", size)
+	}
 }

@@ -23,7 +23,12 @@ type packedList struct {
 }
 
 // MarshalCBOR implements cbor.Marshaler.
-func (l List) MarshalCBOR() ([]byte, error) {
+func (l List) MarshalCBOR() ([]byte, error) { return wire.Encode(l.pack()), nil }
+
+// EncodeTo is encoder.Encode with one copy fewer.
+func (l List) EncodeTo(encoder *cbor.Encoder) error { return encoder.Encode(l.pack()) }
+
+func (l List) pack() packedList {
 	packed := packedList{Rests: make([]*Job, len(l)), SpecOf: make([]int32, len(l)), ShownOf: make([]int32, len(l)), Columns: newColumns(len(l))}
 	var specs []*Spec
 	specAt, shownAt := map[*Spec]int32{}, map[*Shown]int32{}
@@ -41,7 +46,7 @@ func (l List) MarshalCBOR() ([]byte, error) {
 	for _, spec := range specs {
 		packed.Specs = append(packed.Specs, encodeSpec(spec))
 	}
-	return wire.Encode(packed), nil
+	return packed
 }
 
 func position[T any](item *T, seen map[*T]int32, table *[]*T) int32 {
@@ -53,7 +58,7 @@ func position[T any](item *T, seen map[*T]int32, table *[]*T) int32 {
 	return at
 }
 
-// UnmarshalCBOR implements cbor.Unmarshaler. The jobs share one allocation, so copy those that are kept long.
+// UnmarshalCBOR implements cbor.Unmarshaler.
 func (l *List) UnmarshalCBOR(data []byte) error {
 	var packed packedList
 	if err := wire.Decode(data, &packed); err != nil {
@@ -65,15 +70,15 @@ func (l *List) UnmarshalCBOR(data []byte) error {
 			return errDamaged
 		}
 	}
-	jobs, previous := make([]Job, len(packed.Rests)), &Job{}
-	if len(packed.SpecOf) != len(jobs) || len(packed.ShownOf) != len(jobs) {
+	*l = packed.Rests
+	if len(packed.SpecOf) != len(*l) || len(packed.ShownOf) != len(*l) {
 		return errDamaged
 	}
-	*l = make(List, len(jobs))
-	for i, rest := range packed.Rests {
-		j, spec, shown := &jobs[i], packed.SpecOf[i], packed.ShownOf[i]
-		if rest != nil {
-			*j = *rest
+	previous := &Job{}
+	for i, j := range *l {
+		spec, shown := packed.SpecOf[i], packed.ShownOf[i]
+		if j == nil {
+			j = &Job{}
 		}
 		if uint(spec) >= uint(len(specs)) || uint(shown) >= uint(len(packed.Shown)) || !packed.Columns.give(j, previous) {
 			return errDamaged

@@ -22,20 +22,23 @@ var (
 	errDamaged = errors.New("the record of a job is damaged")
 )
 
-// withRawSpec has a Spec that hides the job's own.
-type withRawSpec struct {
+// Quick is encoded as its job is. Its Spec, which is encoded already, hides the job's own.
+type Quick struct {
 	*Job
 	Spec cbor.RawMessage `cbor:"3,keyasint"`
 }
 
+// Quick returns the form that is soonest encoded, of a job whose Spec will never change.
+func (j *Job) Quick() Quick { return Quick{j, encodeSpec(j.Spec)} }
+
 // MarshalCBOR implements cbor.Marshaler.
 func (j *Shared) MarshalCBOR() ([]byte, error) {
-	return wire.Encode(withRawSpec{(*Job)(j), encodeSpec(j.Spec)}), nil
+	return wire.Encode((*Job)(j).Quick()), nil
 }
 
 // UnmarshalCBOR implements cbor.Unmarshaler.
 func (j *Shared) UnmarshalCBOR(data []byte) error {
-	raw := withRawSpec{Job: (*Job)(j)}
+	raw := Quick{Job: (*Job)(j)}
 	if err := wire.Decode(data, &raw); err != nil {
 		return err
 	}

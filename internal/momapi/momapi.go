@@ -7,17 +7,12 @@
 package momapi
 
 import (
-	"time"
-
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
 // Version is the version of these messages. A server understands every version up to its own.
 const Version = 1
-
-// Heartbeat is the longest that a MOM stays silent. A host that misses three is down.
-const Heartbeat = 10 * time.Second
 
 // Report is a MOM's news.
 type Report struct {
@@ -116,7 +111,7 @@ type Want struct {
 	Stop     *job.Stop `cbor:"5,keyasint,omitempty"`
 }
 
-// Call is a question for one host, answered with an api.Reply whose body is []byte.
+// Call is a question for one host, answered with an api.Reply. Only that for a Task has a body.
 // Exactly one of the fields after Run is set.
 type Call struct {
 	Version int       `cbor:"1,keyasint,omitempty"`

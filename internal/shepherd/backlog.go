@@ -1,7 +1,6 @@
 package shepherd
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -9,24 +8,33 @@ import (
 )
 
 const (
-	maxAnswer  = 1 << 20
-	maxBacklog = 2 * maxAnswer // one answer on its way, and the next being gathered
-	pieceCost  = 64            // bounds a backlog of tiny pieces
+	parcelSize = 512 << 10
+	maxBacklog = (stream.Window + 2) * parcelSize // a window on its way, and more being gathered
+	pieceCost  = 64                               // bounds a backlog of tiny pieces
 )
 
 // backlog is a task's output that its caller has not acknowledged. When it is full, the task waits.
 type backlog struct {
 	mu        sync.Mutex
 	changed   chan struct{} // closed and replaced at every change
-	pieces    []stream.Piece
-	first     int64 // the number of pieces[0]
+	parcels   []parcel
+	first     int64 // the number of parcels[0]
+	full      int64 // the parcels before this take no further piece
 	size      int
 	complete  bool // the exit status has been added
 	discarded bool
 	asked     time.Time // when a Read last came or was answered
 }
 
+type parcel struct {
+	pieces []stream.Piece
+	size   int
+}
+
 func newBacklog() *backlog { return &backlog{changed: make(chan struct{}), asked: time.Now()} }
+
+// end returns the number after the last parcel's.
+func (b *backlog) end() int64 { return b.first + int64(len(b.parcels)) }
 
 func (b *backlog) announce() {
 	close(b.changed)
@@ -58,8 +66,14 @@ func (b *backlog) add(piece stream.Piece) {
 	if b.complete || b.discarded && !piece.Exited {
 		return
 	}
-	b.pieces, b.complete = append(b.pieces, piece), piece.Exited
-	b.size += len(piece.Data) + pieceCost
+	if b.full == b.end() {
+		b.parcels = append(b.parcels, parcel{})
+	}
+	last, size := &b.parcels[len(b.parcels)-1], len(piece.Data)+pieceCost
+	last.pieces, last.size = append(last.pieces, piece), last.size+size
+	if b.size, b.complete = b.size+size, piece.Exited; last.size >= parcelSize {
+		b.full = b.end()
+	}
 	b.announce()
 }
 
@@ -71,27 +85,26 @@ func (b *backlog) discard() {
 	b.announce()
 }
 
-func (b *backlog) read(next int64) []stream.Piece {
+func (b *backlog) read(wanted stream.Read) stream.Answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for ; b.first < next && len(b.pieces) > 0; b.first++ {
-		b.size -= len(b.pieces[0].Data) + pieceCost
-		b.pieces[0], b.pieces = stream.Piece{}, b.pieces[1:]
+	for ; b.first < min(wanted.Done, b.full); b.first++ {
+		b.size -= b.parcels[0].size
+		b.parcels[0], b.parcels = parcel{}, b.parcels[1:]
 	}
 	b.asked = time.Now()
 	b.announce()
-	for deadline := b.asked.Add(stream.Patience); len(b.pieces) == 0 && !b.complete && time.Now().Before(deadline); {
+	for deadline := b.asked.Add(stream.Patience); wanted.Parcel >= b.end() && !b.complete && time.Now().Before(deadline); {
 		b.await(deadline)
 	}
-	if next != b.first {
-		return nil // a late copy of a call that has been answered
+	if wanted.Parcel < b.first { // a late copy of a call that has been answered
+		return stream.Answer{}
 	}
-	count := 0
-	for size := 0; count < len(b.pieces) && size < maxAnswer; count++ {
-		size += len(b.pieces[count].Data) + pieceCost
+	if b.asked = time.Now(); wanted.Parcel >= b.end() {
+		return stream.Answer{}
 	}
-	b.asked = time.Now()
-	return slices.Clone(b.pieces[:count])
+	b.full = max(b.full, wanted.Parcel+1)
+	return stream.Answer{Pieces: b.parcels[wanted.Parcel-b.first].pieces, Full: b.full}
 }
 
 // awaitDelivery returns once the caller has acknowledged the exit status, or has been silent for that long.
@@ -101,7 +114,7 @@ func (b *backlog) awaitDelivery(silence time.Duration) { b.awaitDeliverySince(ti
 func (b *backlog) awaitDeliverySince(moment time.Time, silence time.Duration) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for !b.complete || len(b.pieces) > 0 {
+	for !b.complete || len(b.parcels) > 0 {
 		deadline := b.asked.Add(silence)
 		if moment.After(b.asked) {
 			deadline = moment.Add(silence)

@@ -132,7 +132,9 @@ func ReadResult(path string) (Status, error) {
 	return status, nil
 }
 
-func send(w io.Writer, message any) error { return wire.WriteFrame(w, wire.Encode(message)) }
+func send(w io.Writer, message any) error {
+	return wire.Lend(message, func(data []byte) error { return wire.WriteFrame(w, data) })
+}
 
 func receive(r io.Reader, message any) error {
 	data, err := wire.ReadFrame(r)

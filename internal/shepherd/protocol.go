@@ -9,6 +9,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/cgroup"
 	"github.com/kerf-hpc/kerf/internal/stream"
+	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 // Version is the version of these messages and of the result file.
@@ -125,9 +126,14 @@ type Message struct {
 
 // Reply carries Task for a Request with Task, and otherwise Status.
 type Reply struct {
-	Error  string        `cbor:"1,keyasint,omitempty"`
-	Status Status        `cbor:"2,keyasint,omitempty"`
-	Task   stream.Answer `cbor:"3,keyasint,omitempty"`
+	Error  string   `cbor:"1,keyasint,omitempty"`
+	Status Status   `cbor:"2,keyasint,omitempty"`
+	Task   wire.Raw `cbor:"3,keyasint,omitzero"` // a stream.Answer, which the MOM only passes on
+}
+
+// taskReply is encoded as a Reply is.
+type taskReply struct {
+	Task stream.Answer `cbor:"3,keyasint"`
 }
 
 // Status is the state of a job on its host.

@@ -149,6 +149,14 @@ func (s *shepherd) serve(fd int) {
 		return
 	}
 	<-s.started
+	if request.Task != nil {
+		answer, err := s.serveTask(request.Task)
+		if err != nil {
+			answer.Error = err.Error()
+		}
+		_ = send(conn, taskReply{answer})
+		return
+	}
 	reply, err := s.answer(request)
 	if err != nil {
 		reply.Error = err.Error()
@@ -178,13 +186,6 @@ func (s *shepherd) watch(conn *os.File) {
 }
 
 func (s *shepherd) answer(request Request) (Reply, error) {
-	if request.Task != nil {
-		answer, err := s.serveTask(request.Task)
-		if err != nil {
-			answer.Error = err.Error()
-		}
-		return Reply{Task: answer}, nil
-	}
 	if request.Message != nil {
 		return Reply{}, s.tell(*request.Message)
 	}

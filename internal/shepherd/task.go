@@ -104,12 +104,15 @@ func (t *task) pump() {
 					_ = source.SetReadDeadline(time.Now().Add(lastWords))
 				}
 				n, err := source.Read(block)
+				data := block[:n]
+				if n < len(block) {
+					data = bytes.Clone(data)
+				} else { // a busy task's blocks are handed over whole
+					block = make([]byte, 64<<10)
+				}
 				if n > 0 {
 					t.output.awaitRoom()
-					t.output.add(stream.Piece{Data: bytes.Clone(block[:n]), Stderr: i > 0})
-				}
-				if n == len(block) && n < 64<<10 {
-					block = make([]byte, 64<<10)
+					t.output.add(stream.Piece{Data: data, Stderr: i > 0})
 				}
 				if err != nil && (!errors.Is(err, os.ErrDeadlineExceeded) || last && !readable(source)) {
 					return

@@ -41,7 +41,7 @@ func (s *shepherd) serveTask(call *stream.Call) (stream.Answer, error) {
 	case t == nil:
 		return stream.Answer{}, errors.New("the job has no such task; it may have been restarted")
 	case call.Read != nil:
-		return stream.Answer{Pieces: t.output.read(call.Read.Next)}, nil
+		return t.output.read(*call.Read), nil
 	case call.Write != nil:
 		return t.write(call.Write), nil
 	case call.Resize != nil:

@@ -61,10 +61,14 @@ type Size struct {
 	Cols uint16 `cbor:"2,keyasint,omitempty"`
 }
 
-// Read asks for the pieces from number Next on, and lets the shepherd drop those before.
+// Read asks for a parcel of output. They are numbered from 0, and one that has been read never changes.
 type Read struct {
-	Next int64 `cbor:"1,keyasint,omitempty"`
+	Parcel int64 `cbor:"1,keyasint,omitempty"`
+	Done   int64 `cbor:"2,keyasint,omitempty"` // the shepherd may drop the parcels before this
 }
+
+// Window is the most parcels that are under way at once. One would leave all but one of the processes on its way idle.
+const Window = 4
 
 // Write is input. What lies before the offset that the task has reached is skipped.
 type Write struct {
@@ -84,10 +88,11 @@ type Piece struct {
 // Answer is the reply to a Call.
 type Answer struct {
 	Error    string   `cbor:"1,keyasint,omitempty"`
-	Pieces   []Piece  `cbor:"2,keyasint,omitempty"` // of a Read
+	Pieces   []Piece  `cbor:"2,keyasint,omitempty"` // of a Read; none if the parcel has yet to come
 	Offset   int64    `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
 	Closed   bool     `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
 	Port     int      `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
 	Terminal bool     `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
 	Env      []string `cbor:"7,keyasint,omitempty"` // of Adopt: the job's variables on this host
+	Full     int64    `cbor:"8,keyasint,omitempty"` // of a Read: the parcels before this take no further output
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -64,37 +63,6 @@ func (s session) callOnce(call stream.Call) (stream.Answer, error) {
 	}
 	defer l.close()
 	return l.call(call)
-}
-
-// relayOutput copies the task's output until it exits, and returns its status.
-func (l *line) relayOutput(stdout, stderr io.Writer) (int, error) {
-	debug.SetGCPercent(400) // nothing outlives an answer, so the collector would run for each
-	for next := int64(0); ; {
-		answer, err := l.call(stream.Call{Read: &stream.Read{Next: next}})
-		if err != nil {
-			return 0, err
-		}
-		next += int64(len(answer.Pieces))
-		for _, piece := range answer.Pieces {
-			switch {
-			case piece.Exited:
-				l.conn.Patience = 0 // the shepherd stops waiting for this by itself
-				_, _ = l.call(stream.Call{Read: &stream.Read{Next: next}})
-				return piece.Status, nil
-			case piece.Stderr:
-				_, err = stderr.Write(piece.Data)
-			default:
-				_, err = stdout.Write(piece.Data)
-			}
-			if err == nil {
-				continue
-			}
-			if _, _ = l.call(stream.Call{Signal: int(syscall.SIGPIPE)}); errors.Is(err, syscall.EPIPE) {
-				return 128 + int(syscall.SIGPIPE), nil // as quietly as any command before "| head"
-			}
-			return 0, err
-		}
-	}
 }
 
 // relayInput copies input to the task until either has had enough. The output's side reports errors.

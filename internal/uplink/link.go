@@ -14,12 +14,13 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/bus"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/internal/pki"
 )
 
 const (
-	// A server that has not answered a ping by the next is left for another. Pings are most of an idle server's work.
-	pingEvery = 6 * time.Second
+	// A server that has not answered a ping within pingLimit is left for another.
+	pingLimit = 5 * time.Second
 	// longestPause bounds the random wait between rounds of reconnecting.
 	longestPause = 3 * time.Second
 	// checkEvery is how often a host looks at its certificate's age, and asks for the list of servers unprompted.
@@ -54,7 +55,7 @@ func Dial(id *Identity, token *pki.Token, log *slog.Logger, level *slog.LevelVar
 	l.Conn, err = dial(l.pool, id, papers.Name,
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.CustomReconnectDelay(backOff),
 		nats.ReconnectBufSize(-1), // what was not sent is stale by the time it could be
-		nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(1), nats.FlusherTimeout(handshakeLimit), nats.ReconnectOnFlusherError(),
+		nats.FlusherTimeout(handshakeLimit), nats.ReconnectOnFlusherError(),
 		nats.ConnectHandler(connected), nats.ReconnectHandler(connected), nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the server", "cause", err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { l.complain(err) }))
@@ -71,7 +72,19 @@ func Dial(id *Identity, token *pki.Token, log *slog.Logger, level *slog.LevelVar
 			return nil, err
 		}
 	}
+	go l.ping(papers.Name)
 	return l, nil
+}
+
+// ping finds out about a server that hangs or is cut off. NATS's own pings would not keep time with the host's beat.
+func (l *Link) ping(host string) {
+	for !l.Conn.IsClosed() {
+		time.Sleep(momapi.UntilBeat(host, time.Now()))
+		if l.Conn.IsConnected() && errors.Is(l.Conn.FlushTimeout(pingLimit), nats.ErrTimeout) {
+			l.log.Warn("the server does not answer pings")
+			_ = l.Conn.ForceReconnect() // fails only on a closed connection
+		}
+	}
 }
 
 func (l *Link) moveOn(msg *nats.Msg) {

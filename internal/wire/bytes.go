@@ -1,6 +1,11 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"sync"
+
+	"github.com/fxamacker/cbor/v2"
+)
 
 // Bytes is encoded as []byte is, and once decoded lies within the message that it came in.
 // It is for bulk that passes through many envelopes, as a task's output does.
@@ -16,9 +21,25 @@ func (b *Bytes) UnmarshalCBOR(data []byte) error {
 	return nil
 }
 
-// EncodeBulk is Encode for a value that is little more than size bytes of bulk, which it copies once and not twice.
-func EncodeBulk(value any, size int) []byte {
-	buffer := bytes.NewBuffer(make([]byte, 0, size+64))
+// Raw is a value that stays encoded. Once decoded it lies within its message too.
+type Raw []byte
+
+// MarshalCBOR implements cbor.Marshaler.
+func (r Raw) MarshalCBOR() ([]byte, error) { return cbor.RawMessage(r).MarshalCBOR() }
+
+// UnmarshalCBOR implements cbor.Unmarshaler.
+func (r *Raw) UnmarshalCBOR(data []byte) error {
+	*r = data
+	return nil
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// Lend is Encode for data that is needed only until use returns. It leaves no garbage.
+func Lend(value any, use func(data []byte) error) error {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
 	must(0, encoding.MarshalToBuffer(value, buffer))
-	return buffer.Bytes()
+	return use(buffer.Bytes())
 }

@@ -19,15 +19,22 @@ func PackCopies(value any, copies int) []byte {
 		return data
 	}
 	packed := bytes.NewBuffer([]byte{deflated})
-	compressor := must(flate.NewWriter(packed, flate.BestSpeed))
+	effort := flate.BestSpeed
+	if copies > 1 {
+		effort = flate.DefaultCompression
+	}
+	compressor := must(flate.NewWriter(packed, effort))
 	must(compressor.Write(data))
 	must(0, compressor.Close())
 	return packed.Bytes()
 }
 
+// IsPacked reports whether Unpack would inflate data.
+func IsPacked(data []byte) bool { return len(data) > 0 && data[0] == deflated }
+
 // Unpack reads what Pack or Encode wrote. Only the server's own output may be given to it.
 func Unpack(data []byte, value any) error {
-	if len(data) == 0 || data[0] != deflated {
+	if !IsPacked(data) {
 		return Decode(data, value)
 	}
 	return NewDecoder(flate.NewReader(bytes.NewReader(data[1:]))).Decode(value)

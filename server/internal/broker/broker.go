@@ -2,6 +2,7 @@
 package broker
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -58,12 +59,13 @@ type Broker struct {
 	door    door
 	running atomic.Pointer[server.Server]
 	turn    sync.Mutex // held to start or stop
+	dismiss func()     // ends the handshakes that wait at the door
 }
 
 // New returns a stopped broker. With no network it opens no port.
 func New(network *Network, log *slog.Logger) *Broker {
 	b := &Broker{log: log, network: network}
-	b.door.secret, b.door.running = rand.Text(), &b.running
+	b.door.secret, b.door.running, b.door.open = rand.Text(), &b.running, make(chan struct{})
 	return b
 }
 
@@ -72,7 +74,9 @@ func (b *Broker) Start(store string, cluster Cluster) error {
 	b.Stop()
 	b.turn.Lock()
 	defer b.turn.Unlock()
-	options, err := b.options(store, cluster)
+	var serving context.Context
+	serving, b.dismiss = context.WithCancel(context.Background())
+	options, err := b.options(serving, store, cluster)
 	if err != nil {
 		return err
 	}
@@ -100,13 +104,14 @@ func (b *Broker) Stop() {
 	b.turn.Lock()
 	defer b.turn.Unlock()
 	if ns := b.running.Swap(nil); ns != nil {
+		b.dismiss()
 		ns.Shutdown()
 		ns.WaitForShutdown()
 		b.door.forgetAll()
 	}
 }
 
-func (b *Broker) options(store string, cluster Cluster) (*server.Options, error) {
+func (b *Broker) options(serving context.Context, store string, cluster Cluster) (*server.Options, error) {
 	const handshakeSeconds = 30 // thousands of hosts come back at once after a restart
 	o := &server.Options{
 		ServerName: "kerf", NoSigs: true, DontListen: b.network == nil,
@@ -115,7 +120,6 @@ func (b *Broker) options(store string, cluster Cluster) (*server.Options, error)
 		JetStreamMaxStore: 1 << 50,
 		MaxPayload:        wire.MaxMessage + 64<<10, MaxPending: 256 << 20,
 		TLSTimeout: handshakeSeconds, AuthTimeout: handshakeSeconds,
-		PingInterval:               30 * time.Second,
 		CustomClientAuthentication: &b.door, DisableJetStreamBanner: true,
 	}
 	if err := o.ProcessConfigString(accounts); err != nil || b.network == nil {
@@ -126,7 +130,7 @@ func (b *Broker) options(store string, cluster Cluster) (*server.Options, error)
 		return nil, err
 	}
 	o.TLSConfig, o.TLSHandshakeFirst = pki.FromHosts(b.network.Own), true
-	o.TLSConfig.GetConfigForClient = b.door.refuseWhileLoading
+	o.TLSConfig.GetConfigForClient = b.door.whileLoading(serving, cluster.Replicated())
 	o.MaxSubs = 1000 // on one connection
 	if !cluster.Replicated() {
 		return o, nil

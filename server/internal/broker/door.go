@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
@@ -24,6 +25,8 @@ var strangerName = regexp.MustCompile(`^_[A-Z2-7]{26}$`)
 
 const (
 	strangerStay = time.Minute
+	// longestWait leaves a host time for its handshake, which it gives up after 10 s.
+	longestWait = 6 * time.Second
 	// visitsPerHost bounds one host's connections. It has more than one only while old ones time out.
 	visitsPerHost = 4
 )
@@ -32,7 +35,8 @@ const (
 type door struct {
 	secret  string // of in-process connections
 	running *atomic.Pointer[server.Server]
-	open    atomic.Bool // it has been told the members
+	open    chan struct{} // closed once it has been told the members
+	opening sync.Once
 
 	mu      sync.Mutex
 	members members.Registry
@@ -44,13 +48,27 @@ type visit struct {
 	key    string
 }
 
-// refuseWhileLoading ends a handshake before its dear part for as long as no member could get in.
-// Thousands of hosts knock again and again after a restart, and would take the cores that load the queue.
-func (d *door) refuseWhileLoading(*tls.ClientHelloInfo) (*tls.Config, error) {
-	if !d.open.Load() {
-		return nil, errors.New("this server is still loading its journal")
+var errLoading = errors.New("this server is still loading its journal")
+
+// whileLoading stops a handshake before its dear part for as long as no member could get in. Thousands of
+// hosts would otherwise knock again and again after a restart, and take the cores that load the queue.
+// They are kept waiting, unless there are other servers to try.
+func (d *door) whileLoading(serving context.Context, others bool) func(*tls.ClientHelloInfo) (*tls.Config, error) {
+	return func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		if !others {
+			select {
+			case <-d.open:
+			case <-serving.Done():
+			case <-time.After(longestWait):
+			}
+		}
+		select {
+		case <-d.open:
+			return nil, nil
+		default:
+			return nil, errLoading
+		}
 	}
-	return nil, nil
 }
 
 // Check implements server.Authentication.
@@ -146,7 +164,7 @@ func (b *Broker) Admit(registry members.Registry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.members = registry
-	d.open.Store(true)
+	d.opening.Do(func() { close(d.open) })
 	for name, visits := range d.visits {
 		d.visits[name] = slices.DeleteFunc(visits, func(v visit) bool {
 			revoked := v.key != registry.Hosts[name].Key

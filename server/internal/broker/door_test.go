@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -191,5 +192,23 @@ func TestOnlyServersReachThePeerPort(t *testing.T) {
 		if (err == nil) != (name == "a server") {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestAHostThatComesWhileTheOnlyServerLoadsWaitsForIt(t *testing.T) {
+	var d door
+	d.open = make(chan struct{})
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	for name, greet := range map[string]func(*tls.ClientHelloInfo) (*tls.Config, error){
+		"with other servers": d.whileLoading(t.Context(), true), "at a server that stops": d.whileLoading(stopped, false),
+	} {
+		if _, err := greet(nil); !errors.Is(err, errLoading) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	time.AfterFunc(10*time.Millisecond, func() { close(d.open) })
+	if _, err := d.whileLoading(t.Context(), false)(nil); err != nil {
+		t.Error(err)
 	}
 }

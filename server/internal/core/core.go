@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/ahead"
 	"github.com/kerf-hpc/kerf/server/internal/history"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 	"github.com/kerf-hpc/kerf/server/internal/state"
@@ -115,12 +117,20 @@ func (c *Core) Restore(snapshot io.Reader) (err error) {
 	c.state = nil // so that two large states are never held at once
 	if snapshot == nil {
 		c.state = state.New()
-	} else if c.state, err = state.Load(snapshot); err != nil {
+	} else if c.state, err = load(snapshot); err != nil {
 		return err
 	}
 	c.state.Past = c.past
 	c.keep(state.Outbox{Members: true})
 	return nil
+}
+
+func load(snapshot io.Reader) (*state.State, error) {
+	stored, err := state.Open(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return stored.Load(ahead.Of(stored.Jobs))
 }
 
 func (c *Core) past(id job.ID) *job.Job {
@@ -150,7 +160,7 @@ func (c *Core) Apply(data []byte) error {
 // keep does what every server does once events are committed, whether it leads or follows.
 func (c *Core) keep(out state.Outbox) {
 	for _, blob := range out.Blobs {
-		c.history.AddBlob(c.state.Time(), blob.Digest, blob.Content)
+		c.history.AddBlob(blob.Digest, blob.Content)
 	}
 	if len(out.Finished) > 0 {
 		c.history.Add(out.Finished...)
@@ -200,8 +210,6 @@ func (c *Core) Snapshot() func(io.Writer) error {
 
 const (
 	hour = 3600
-	// blobMargin is far above the hour for which a leader trusts that every server has a blob.
-	blobMargin = 24 * hour
 	// Without history, a finished job is kept only for those who wait for it or depend on it.
 	shortHistory = 600
 )
@@ -214,17 +222,13 @@ func retention(config *state.Config) int64 {
 }
 
 // sweep drops old history, and the scripts and environments that nothing needs.
-func (c *Core) sweep(now int64, config *state.Config, live []*job.Job) {
+func (c *Core) sweep(now int64, config *state.Config, live iter.Seq[*job.Job]) {
 	if now-c.sweptAt.Load() < hour {
 		return
 	}
 	c.sweptAt.Store(now)
-	needed := map[job.Digest]bool{}
-	for _, j := range live {
-		needed[j.Script], needed[j.Env] = true, true
-	}
-	oldest := now - retention(config)
-	if err := errors.Join(c.history.Expire(max(oldest, 0)), c.history.Sweep(max(oldest-blobMargin, 0), needed)); err != nil {
+	oldest := max(now-retention(config), 0)
+	if err := errors.Join(c.history.Expire(oldest), c.history.Sweep(oldest, live)); err != nil {
 		c.log.Error("cannot trim the job history", "err", err)
 	}
 }

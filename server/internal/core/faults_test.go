@@ -96,6 +96,7 @@ func (w *world) restart() {
 	w.must(err)
 	c.now = func() time.Time { return time.Unix(w.time, 0) }
 	c.publish = func(subject string, data []byte) error {
+		data = slices.Clone(data) // as NATS does
 		at := slices.IndexFunc(w.hosts, func(h *modelHost) bool { return h.hardware.Name == bus.Host(subject) })
 		w.sent = append(w.sent, message{host: w.hosts[at], data: data})
 		return nil

@@ -165,20 +165,30 @@ func (l *leader) pushConfig() {
 }
 
 // dispatch sends a committed batch's commands. Settings go first, since a start may need them.
+// Whatever else a host is told shares a message with its first start.
 func (l *leader) dispatch() {
 	for host, command := range l.commands {
-		l.send(host, *command)
+		if command.Config != nil {
+			l.flush(host)
+		}
 	}
-	clear(l.commands)
-	for _, start := range l.starts {
-		l.sendStart(start)
+	for _, s := range l.starts {
+		if start := l.startFor(s); start != nil {
+			l.command(s.host).Start = start
+			l.flush(s.host)
+		}
 	}
 	l.starts = nil
+	for host := range l.commands {
+		l.flush(host)
+	}
 }
 
-func (l *leader) send(host string, command momapi.Command) {
+func (l *leader) flush(host string) {
+	command := l.commands[host]
+	delete(l.commands, host)
 	command.Version, command.Epoch = momapi.Version, l.epoch
-	if err := l.publish(bus.Command.For(host), wire.Encode(command)); err != nil {
+	if err := wire.Lend(command, func(data []byte) error { return l.publish(bus.Command.For(host), data) }); err != nil {
 		l.log.Warn("cannot send to a host; it will be told after its next report", "host", host, "err", err)
 	}
 }

@@ -53,6 +53,8 @@ type leader struct {
 	tethers  map[job.ID]int64
 	blobs    map[job.Digest]job.Digest // the stored names of those journalled within the hour
 	chores   chores
+
+	lastScript state.Blob
 }
 
 type task struct {
@@ -217,6 +219,7 @@ func (l *leader) commit(out state.Outbox) error {
 	}
 	l.effects = nil
 	l.chores.gpusChanged = l.chores.gpusChanged || len(out.Events) > 0
+	l.state.Reuse(out)
 	return nil
 }
 

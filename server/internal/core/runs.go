@@ -123,13 +123,14 @@ func (l *leader) steer(r *run, host string) {
 // launch is encoded as a momapi.Launch is, but sooner.
 type launch struct {
 	momapi.Launch
-	Job *job.Shared `cbor:"1,keyasint"`
+	Job job.Quick `cbor:"1,keyasint"`
 }
 
-func (l *leader) sendStart(s start) {
+// startFor returns nil for a run that is over, or cannot begin.
+func (l *leader) startFor(s start) *momapi.Start {
 	r := s.run
 	if l.runs[r.id.Job] != r {
-		return
+		return nil
 	}
 	j := *l.state.Job(r.id.Job)
 	command := &momapi.Start{Want: l.want(r), ConfigRevision: l.state.Config().Revision}
@@ -137,18 +138,29 @@ func (l *leader) sendStart(s start) {
 	if r.launch == nil {
 		j.Shown = &job.Shown{}
 		j.Shown.Variables, err = l.variables(&j)
-		r.launch = wire.PackCopies(launch{momapi.Launch{KillDelay: l.killDelay(r)}, (*job.Shared)(&j)}, len(r.hosts))
+		r.launch = wire.PackCopies(launch{momapi.Launch{KillDelay: l.killDelay(r)}, j.Quick()}, len(r.hosts))
 	}
 	command.Launch = r.launch
 	if s.host == r.hosts[0] && err == nil {
-		command.Script, err = l.history.Blob(j.Script)
+		command.Script, err = l.script(j.Script)
 		r.launch = nil
 	}
 	if err != nil {
 		l.helpers.Go(func() { l.enqueue(task{run: func(now int64) { l.state.Abort(now, j.ID, err.Error()) }}) })
-		return
+		return nil
 	}
-	l.send(s.host, momapi.Command{Start: command})
+	return command
+}
+
+// script reads a sweep's script once for all its jobs.
+func (l *leader) script(digest job.Digest) (content []byte, err error) {
+	if l.lastScript.Digest != digest {
+		if content, err = l.history.Blob(digest); err != nil {
+			return nil, err
+		}
+		l.lastScript = state.Blob{Digest: digest, Content: content}
+	}
+	return l.lastScript.Content, nil
 }
 
 // update takes in one host's word on a run.

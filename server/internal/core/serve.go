@@ -113,18 +113,21 @@ func (l *leader) admit(msg *nats.Msg, slots chan struct{}) {
 	case slots <- struct{}{}:
 		l.helpers.Go(func() {
 			defer func() { <-slots }()
-			l.respond(msg, api.Answer(l.answer(msg)))
+			l.respond(msg, api.ReplyOf(l.answer(msg)))
 		})
 	default:
-		l.respond(msg, api.Answer(nil, api.Errorf(api.Busy, "the server is overloaded with %d requests; try again shortly", mostRequests)))
+		l.respond(msg, api.ReplyOf(nil, api.Errorf(api.Busy, "the server is overloaded with %d requests; try again shortly", mostRequests)))
 	}
 }
 
-func (l *leader) respond(msg *nats.Msg, reply []byte) {
-	if len(reply) > wire.MaxMessage {
-		reply = api.Answer(nil, api.Errorf(api.OverLimit, "the answer is over the limit of %d MiB; ask for less at once", wire.MaxMessage>>20))
-	}
-	if err := msg.Respond(reply); err != nil {
+func (l *leader) respond(msg *nats.Msg, reply api.Reply) {
+	err := wire.Lend(reply, func(data []byte) error {
+		if len(data) > wire.MaxMessage {
+			data = api.Answer(nil, api.Errorf(api.OverLimit, "the answer is over the limit of %d MiB; ask for less at once", wire.MaxMessage>>20))
+		}
+		return msg.Respond(data)
+	})
+	if err != nil {
 		l.log.Debug("cannot answer a command", "host", bus.Host(msg.Subject), "err", err)
 	}
 }

@@ -73,7 +73,7 @@ func (l *leader) wake(id job.ID) {
 }
 
 // task relays a message to a shepherd. Only the job's owner may, since tasks run as that user.
-func (r *request) task(question api.TaskCall) (wire.Bytes, error) {
+func (r *request) task(question api.TaskCall) (wire.Raw, error) {
 	call := momapi.Call{Task: question.Body}
 	host, err := read(r, func(_ int64, caller state.Caller) (string, error) {
 		j, err := r.state.Commanded(caller, question.Job)
@@ -108,7 +108,7 @@ func (r *run) host(name string) (string, error) {
 }
 
 // call asks one host, and may be used off the loop.
-func (l *leader) call(host string, call momapi.Call) (answer wire.Bytes, err error) {
+func (l *leader) call(host string, call momapi.Call) (wire.Raw, error) {
 	call.Version, call.Epoch = momapi.Version, l.epoch
 	inbox := bus.Answer.For(host) + "." + strings.ReplaceAll(l.options.Conn.NewInbox(), ".", "_")
 	sub, err := l.options.Conn.SubscribeSync(inbox)
@@ -131,12 +131,10 @@ func (l *leader) call(host string, call momapi.Call) (answer wire.Bytes, err err
 	} else if reply.Error != nil {
 		return nil, reply.Error
 	}
-	if len(reply.Body) == 0 {
-		return nil, nil
+	if wire.IsPacked(reply.Body) { // the command would inflate whatever it was sent
+		return nil, api.Errorf(api.Internal, "host %s gives a malformed answer", host)
 	}
-	// A host's answer is not unpacked by api.Open, which would inflate whatever it was sent.
-	err = wire.Decode(reply.Body, &answer)
-	return answer, err
+	return wire.Raw(reply.Body), nil
 }
 
 func (r *request) tether(question api.Tethered) (api.None, error) {

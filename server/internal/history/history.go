@@ -36,7 +36,7 @@ var (
 	byUserBucket   = []byte("by-user")  // user, 0, id
 	byEndBucket    = []byte("by-end")   // time, id
 	blobsBucket    = []byte("blobs")    // digest: content
-	usedBucket     = []byte("used")     // digest: when it was last known to be needed
+	usedBucket     = []byte("used")     // digest: the end of its last job, if that is long after its date
 
 	versionKey = []byte("version")
 )
@@ -57,16 +57,11 @@ type Store struct {
 
 type batch struct {
 	jobs  map[job.ID]*job.Job // nil for one that is erased
-	blobs map[job.Digest]blob
+	blobs map[job.Digest][]byte
 	size  int
 }
 
-type blob struct {
-	content []byte
-	used    int64
-}
-
-func newBatch() *batch { return &batch{jobs: map[job.ID]*job.Job{}, blobs: map[job.Digest]blob{}} }
+func newBatch() *batch { return &batch{jobs: map[job.ID]*job.Job{}, blobs: map[job.Digest][]byte{}} }
 
 func (b *batch) empty() bool { return len(b.jobs)+len(b.blobs) == 0 }
 
@@ -127,10 +122,10 @@ func (s *Store) Add(jobs ...*job.Job) {
 // Erase forgets a job, or an array with its elements.
 func (s *Store) Erase(id job.ID) { s.gather(func(b *batch) { b.jobs[id] = nil }) }
 
-// AddBlob stores a script or an environment.
-func (s *Store) AddBlob(now int64, digest job.Digest, content []byte) {
+// AddBlob stores a script or an environment under a dated digest.
+func (s *Store) AddBlob(digest job.Digest, content []byte) {
 	s.gather(func(b *batch) {
-		b.blobs[digest] = blob{content, now}
+		b.blobs[digest] = content
 		b.size += len(content)
 	})
 }

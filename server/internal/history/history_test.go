@@ -68,16 +68,22 @@ func TestJobsAreFoundByNumberAndByUserAfterARestart(t *testing.T) {
 func TestABlobStaysWhileALiveOrRecentJobNeedsIt(t *testing.T) {
 	store := open(t, t.TempDir())
 	defer store.Close()
-	for _, digest := range []job.Digest{"live", "ended", "unused"} {
-		store.AddBlob(10, digest, []byte(digest))
+	const day = blobMargin
+	live, ended, unused := job.Digest("live").Dated(10), job.Digest("ended").Dated(10), job.Digest("unused").Dated(10)
+	expired, brief := job.Digest("expired").Dated(10), job.Digest("brief").Dated(2*day)
+	keeps := map[job.Digest]bool{live: true, ended: true, brief: true, unused: false, expired: false}
+	for digest := range keeps {
+		store.AddBlob(digest, []byte(digest))
 	}
-	ended := over(1, job.Single, "alice", 100)
-	ended.Env = "ended"
-	store.Add(ended)
-	must(t, store.Sweep(50, map[job.Digest]bool{"live": true}))
-	for digest, kept := range map[job.Digest]bool{"live": true, "ended": true, "unused": false} {
+	for end, digest := range map[int64]job.Digest{4 * day: ended, 3 * day: brief, 3*day - 1: expired} {
+		j := over(uint64(end), job.Single, "alice", end)
+		j.Env = digest
+		store.Add(j)
+	}
+	must(t, store.Sweep(3*day, slices.Values([]*job.Job{{Script: live}})))
+	for digest, kept := range keeps {
 		if content, err := store.Blob(digest); kept != (err == nil) || kept && string(content) != string(digest) {
-			t.Errorf("%s: got %q, %v", digest, content, err)
+			t.Errorf("%q: got %q, %v", digest, content, err)
 		}
 	}
 }

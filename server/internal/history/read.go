@@ -44,8 +44,8 @@ func (s *Store) Job(id job.ID) (j *job.Job, err error) {
 // Blob returns a script or an environment.
 func (s *Store) Blob(digest job.Digest) (content []byte, err error) {
 	s.mu.Lock()
-	if content = s.pending.blobs[digest].content; content == nil {
-		content = s.writing.blobs[digest].content
+	if content = s.pending.blobs[digest]; content == nil {
+		content = s.writing.blobs[digest]
 	}
 	s.mu.Unlock()
 	if content != nil || digest == "" {

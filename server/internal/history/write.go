@@ -25,11 +25,13 @@ func (b *batch) store(tx *bbolt.Tx) error {
 		if j == nil {
 			continue
 		}
-		errs = append(errs, bucketOf(tx, id).Put(key(id), wire.Encode((*job.Shared)(j))))
+		errs = append(errs, bucketOf(tx, id).Put(key(id), wire.Encode(j.Quick())))
 		if !id.IsSubjob() {
 			byUser = append(byUser, append(userPrefix(j.Spec.User), key(id)...))
 			byEnd = append(byEnd, append(timeKey(j.End.Time), key(id)...))
-			used[j.Env] = max(used[j.Env], j.End.Time)
+			if j.Env != "" && j.End.Time > j.Env.Date()+blobMargin {
+				used[j.Env] = max(used[j.Env], j.End.Time)
+			}
 		}
 	}
 	errs = append(errs, putKeys(tx.Bucket(byUserBucket), byUser), putKeys(tx.Bucket(byEndBucket), byEnd))
@@ -39,12 +41,10 @@ func (b *batch) store(tx *bbolt.Tx) error {
 		}
 	}
 	for _, digest := range slices.Sorted(maps.Keys(b.blobs)) {
-		used[digest] = max(used[digest], b.blobs[digest].used)
 		if blobs := tx.Bucket(blobsBucket); blobs.Get([]byte(digest)) == nil {
-			errs = append(errs, blobs.Put([]byte(digest), b.blobs[digest].content))
+			errs = append(errs, blobs.Put([]byte(digest), b.blobs[digest]))
 		}
 	}
-	delete(used, "")
 	for _, digest := range slices.Sorted(maps.Keys(used)) {
 		if at := timeKey(used[digest]); bytes.Compare(at, tx.Bucket(usedBucket).Get([]byte(digest))) > 0 {
 			errs = append(errs, tx.Bucket(usedBucket).Put([]byte(digest), at))
@@ -113,24 +113,4 @@ func (s *Store) Expire(before int64) error {
 			return err
 		}
 	}
-}
-
-// Sweep forgets the blobs that were last used before a time, unless a live job needs them.
-func (s *Store) Sweep(before int64, needed map[job.Digest]bool) error {
-	if err := s.Flush(); err != nil {
-		return err
-	}
-	return s.db.Update(func(tx *bbolt.Tx) error {
-		var doomed [][]byte
-		err := tx.Bucket(usedBucket).ForEach(func(digest, used []byte) error {
-			if bytes.Compare(used, timeKey(before)) < 0 && !needed[job.Digest(digest)] {
-				doomed = append(doomed, digest)
-			}
-			return nil
-		})
-		for _, digest := range doomed {
-			err = errors.Join(err, tx.Bucket(blobsBucket).Delete(digest), tx.Bucket(usedBucket).Delete(digest))
-		}
-		return err
-	})
 }

@@ -91,7 +91,7 @@ type archive struct {
 }
 
 func openArchive(path string) (*archive, error) {
-	file, err := os.Open(path)
+	file, err := openWhole(path)
 	if err != nil {
 		return nil, err
 	}
@@ -161,16 +161,19 @@ type unframer struct {
 	err    error
 }
 
-func (u *unframer) Read(data []byte) (int, error) {
-	if len(u.unread) == 0 && u.err == nil {
-		switch u.unread, u.err = wire.ReadFrame(u.r); {
-		case errors.Is(u.err, io.EOF):
-			u.err = io.ErrUnexpectedEOF
-		case u.err == nil && len(u.unread) == 0:
-			u.err = io.EOF
+// Read fills data, because CBOR's decoder checks a value from its start after every read.
+func (u *unframer) Read(data []byte) (n int, _ error) {
+	for n < len(data) && u.err == nil {
+		if len(u.unread) == 0 {
+			switch u.unread, u.err = wire.ReadFrame(u.r); {
+			case errors.Is(u.err, io.EOF):
+				u.err = io.ErrUnexpectedEOF
+			case u.err == nil && len(u.unread) == 0:
+				u.err = io.EOF
+			}
 		}
+		copied := copy(data[n:], u.unread)
+		n, u.unread = n+copied, u.unread[copied:]
 	}
-	n := copy(data, u.unread)
-	u.unread = u.unread[n:]
 	return n, u.err
 }

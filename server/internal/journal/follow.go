@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kerf-hpc/kerf/server/internal/ahead"
 )
 
 // gap is a log that lacks records that it once held.
@@ -63,24 +65,21 @@ func (j *Journal) follow(ctx context.Context) (elected bool, err error) {
 
 // replay applies records until the stream has no more.
 func (j *Journal) replay(ctx context.Context) error {
-	for {
-		want := j.applied.Load() + 1
-		sequence, data, err := j.stream.next(ctx, want)
-		switch {
-		case err != nil || sequence == 0:
+	sequence := j.applied.Load()
+	for data, err := range ahead.Of(j.stream.after(ctx, sequence)) {
+		if err != nil {
 			return err
-		case sequence != want:
-			return gap{want, sequence - 1}
 		}
 		if err := j.apply(data); err != nil {
 			return err
 		}
-		if j.Replicated() {
+		if sequence++; j.Replicated() {
 			j.tail.add(sequence, data)
 			j.mark.raise(sequence)
 			j.snapshotIfDue()
 		}
 	}
+	return nil
 }
 
 func (j *Journal) apply(data []byte) error {

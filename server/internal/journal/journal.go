@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kerf-hpc/kerf/internal/daemon"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
 )
 
@@ -177,6 +178,8 @@ func (j *Journal) Run(ctx context.Context, machine Machine) error {
 
 // term loads the machine, follows the log, and leads if it is elected. The machine is spent when it returns.
 func (j *Journal) term(ctx context.Context) error {
+	grown := daemon.GrowHeap()
+	defer grown()
 	if err := j.load(); err != nil {
 		return err
 	}
@@ -187,6 +190,7 @@ func (j *Journal) term(ctx context.Context) error {
 			return err
 		}
 		elected, err := j.follow(ctx)
+		grown()
 		_, hopeless := errors.AsType[refusal](err)
 		switch {
 		case elected:

@@ -233,3 +233,28 @@ func FuzzArchive(f *testing.F) {
 		}
 	})
 }
+
+func TestAFileThatIsBeingReadOutlastsItsRemoval(t *testing.T) {
+	path, content := filepath.Join(t.TempDir(), "snapshot"), bytes.Repeat([]byte("x"), freeAtOnce+1)
+	must(0, os.WriteFile(path, content, 0o600))
+	reader := must(openWhole(path))
+	defer reader.Close()
+	must(0, removeGently(path))
+	if read := must(io.ReadAll(reader)); len(read) != len(content) || exists(path) {
+		t.Errorf("read %d of %d bytes; the file exists: %t", len(read), len(content), exists(path))
+	}
+}
+
+func TestALongLogIsTrimmedExactly(t *testing.T) {
+	n := alone(t, t.TempDir())
+	n.addAll(t, []string{"it leads"})
+	n.snapshots.writing.Lock() // so that the journal does not trim by itself
+	defer n.snapshots.writing.Unlock()
+	for range 9 {
+		must(0, n.add(strings.Repeat("x", freeAtOnce/3)))
+	}
+	must(0, n.stream.trim(8))
+	if state := must(n.stream.state(t.Context())); state.FirstSeq != 9 || state.LastSeq != 11 {
+		t.Errorf("records %d to %d are left, want 9 to 11", state.FirstSeq, state.LastSeq)
+	}
+}

@@ -94,11 +94,11 @@ func (j *Journal) restore(h header, state io.Reader) error {
 	return j.machine.Restore(state)
 }
 
-// snapshotIfDue begins a snapshot once the log has grown by half the size of the last one,
+// snapshotIfDue begins a snapshot once the log has grown by a third of the size of the last one,
 // so that snapshots cost a fixed share of all writing, and a restart spends less on the log than on the snapshot.
 func (j *Journal) snapshotIfDue() {
 	s := &j.snapshots
-	if s.growth.Load() < max(j.SnapshotBytes, s.size.Load()/2) || !s.writing.TryLock() {
+	if s.growth.Load() < max(j.SnapshotBytes, s.size.Load()/3) || !s.writing.TryLock() {
 		return
 	}
 	write := j.beginSnapshot()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"time"
 
@@ -108,6 +109,21 @@ func (s *stream) next(ctx context.Context, from uint64) (sequence uint64, data [
 	}
 }
 
+// after yields the records that follow a sequence, until there are no more or one is missing.
+func (s *stream) after(ctx context.Context, last uint64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		for want := last + 1; ; want++ {
+			sequence, data, err := s.next(ctx, want)
+			if err == nil && sequence > want {
+				err = gap{want, sequence - 1}
+			}
+			if err == nil && sequence == 0 || !yield(data, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
 func (s *stream) append(ctx context.Context, after uint64, data []byte) error {
 	_, err := s.js.Publish(ctx, streamSubject, data, jetstream.WithExpectLastSequence(after), jetstream.WithRetryAttempts(0))
 	if err != nil {
@@ -116,13 +132,24 @@ func (s *stream) append(ctx context.Context, after uint64, data []byte) error {
 	return nil
 }
 
-// trim drops the records up to and including a sequence.
+// trim drops the records up to and including a sequence, a few at a time.
 func (s *stream) trim(upTo uint64) error {
+	state, err := s.state(context.Background())
+	for steps := state.Bytes/freeAtOnce + 1; err == nil && state.FirstSeq <= upTo; steps-- {
+		state.FirstSeq += (upTo + steps - state.FirstSeq) / steps
+		if err = s.purge(state.FirstSeq); steps > 1 {
+			time.Sleep(freePause)
+		}
+	}
+	return err
+}
+
+func (s *stream) purge(before uint64) error {
 	ctx, cancel := context.WithTimeout(context.Background(), askLimit)
 	defer cancel()
 	handle, err := s.js.Stream(ctx, streamName)
 	if err != nil {
 		return err
 	}
-	return handle.Purge(ctx, jetstream.WithPurgeSequence(upTo+1))
+	return handle.Purge(ctx, jetstream.WithPurgeSequence(before))
 }

@@ -44,7 +44,7 @@ func (t *tail) cut() {
 // read passes on the records from one sequence up to another, until one is missing. It returns the first that it did not pass.
 func (t *tail) read(next, last uint64, use func(data []byte) error) (uint64, error) {
 	for _, sequence := range slices.Backward(t.list()) {
-		file, err := os.Open(t.path(sequence))
+		file, err := openWhole(t.path(sequence))
 		if err != nil {
 			continue
 		}

@@ -35,7 +35,7 @@ func newEntries(j Job) []*entry {
 	for i, choice := range j.Choices {
 		entries[i] = &entry{
 			id: j.ID, spec: choice.Spec, more: more, eligible: j.Eligible, order: cmp.Or(j.Order, j.ID.Seq),
-			demand: demandOf(choice), choice: uint16(i),
+			choice: uint16(i),
 		}
 	}
 	return entries
@@ -56,24 +56,49 @@ func (e *entry) choices() []*entry {
 	return e.more.choices
 }
 
-// file gives an entry its lane, and with that its class and line.
+// filing is where the jobs of one request go. It holds for as long as its lane has entries.
+type filing struct {
+	lane   *lane
+	demand demand
+}
+
+const mostFilings = 4096
+
+// file gives an entry its demand and its lane, and with that its class and line.
 func (s *Scheduler) file(now int64, e *entry, queue string) {
-	c, share := s.classFor(Choice{queue, e.spec}), s.fairshare.shareOf(now, e.spec.User, e.spec.Account)
+	choice := Choice{queue, e.spec}
+	f := s.filings[choice]
+	if f.lane == nil || f.lane.entries == 0 {
+		if len(s.filings) == mostFilings {
+			clear(s.filings)
+		}
+		f = filing{s.laneFor(now, choice), demandOf(choice)}
+		s.filings[choice] = f
+	}
+	f.lane.entries++
+	e.lane, e.demand = f.lane, f.demand
+	e.key = s.keyOf(e, f.lane.class, f.lane.share)
+}
+
+func (s *Scheduler) laneFor(now int64, choice Choice) *lane {
+	spec := choice.Spec
+	c, share := s.classFor(choice), s.fairshare.shareOf(now, spec.User, spec.Account)
 	if s.classOf[c.key] == nil {
 		s.classOf[c.key], s.classes, s.districts[c.district.districtKey] = c, append(s.classes, c), c.district
 	}
-	key := laneKey{c, share, e.spec.Group, e.spec.Project}
+	key := laneKey{c, share, spec.Group, spec.Project}
 	l := s.lanes[key]
 	if l == nil {
-		l = &lane{laneKey: key, line: s.lineFor(share, c), inClass: len(c.lanes), limitSpec: e.spec}
+		l = &lane{laneKey: key, line: s.lineFor(share, c), inClass: len(c.lanes), limitSpec: spec}
 		s.lanes[key], c.lanes, l.line.lanes = l, append(c.lanes, l), append(l.line.lanes, l)
 	}
-	l.entries++
-	e.lane, e.key = l, s.keyOf(e, c, share)
+	return l
 }
 
 func (s *Scheduler) withdraw(first *entry) {
-	delete(s.waiting, first.id)
+	if delete(s.waiting, first.id); len(s.waiting) == 0 {
+		s.waiting = map[job.ID]*entry{} // a map never gives back what it has grown to
+	}
 	if first.more != nil && first.more.pins > 0 {
 		s.dropPromises(func(e *entry) bool { return e.more == first.more })
 	}
@@ -155,6 +180,7 @@ func (s *Scheduler) refile(now int64) {
 	s.classes, s.lines, s.shelved = nil, nil, nil
 	clear(s.classOf)
 	clear(s.lanes)
+	clear(s.filings)
 	clear(s.lineOf)
 	for _, first := range slices.SortedFunc(maps.Values(s.waiting), func(a, b *entry) int { return a.id.Compare(b.id) }) {
 		for _, e := range first.choices() {

@@ -75,6 +75,9 @@ func (s *Scheduler) savedLines() (lines []savedLine) {
 	return lines
 }
 
+// Expect is the step of a restore before its jobs, which then take less time to enqueue.
+func (s *Scheduler) Expect(jobs int) { s.waiting = make(map[job.ID]*entry, jobs) }
+
 // Load is the last step of a restore, after the settings, hosts, reservations and jobs.
 func (s *Scheduler) Load(now int64, saved Saved) {
 	for _, old := range saved.Runs {

@@ -31,6 +31,7 @@ type Scheduler struct {
 	classes   []*class
 	classOf   map[string]*class
 	lanes     map[laneKey]*lane
+	filings   map[Choice]filing
 	lines     []*line
 	shelved   []*lane
 	lineOf    map[lineKey]*line
@@ -71,7 +72,7 @@ type versions struct {
 func New() *Scheduler {
 	return &Scheduler{
 		queues: map[string]*queue{}, hostNamed: map[string]*host{}, domains: map[string]*domain{},
-		waiting: map[job.ID]*entry{}, classOf: map[string]*class{}, lanes: map[laneKey]*lane{},
+		waiting: map[job.ID]*entry{}, classOf: map[string]*class{}, lanes: map[laneKey]*lane{}, filings: map[Choice]filing{},
 		lineOf: map[lineKey]*line{}, districts: map[districtKey]*district{},
 		runs: map[job.ID]*run{}, elements: map[uint64]int64{}, counters: map[counterKey]*counter{},
 		fairshare: newFairshare(), versions: versions{hardware: 1, limits: 1, service: 1, misses: 1, holds: 1},

@@ -245,7 +245,8 @@ func (s *scene) heed(id job.ID, advice api.Advice) {
 	if err := s.Snapshot().Write(&snapshot); err != nil {
 		s.Fatal(err)
 	}
-	twin := must(state.Load(&snapshot))
+	stored := must(state.Open(&snapshot))
+	twin := must(stored.Load(stored.Jobs))
 	twin.Schedule(s.now)
 	err := twin.Alter(s.now, caller(s.Job(id).Spec.User, ""), id.String(), settingsOf(advice.Qalter), nil)
 	if twin.Schedule(s.now); err != nil || twin.Job(id).Started() == 0 {

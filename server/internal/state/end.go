@@ -119,7 +119,7 @@ func (s *State) requeue(now int64, ran *job.Job, end runEnd) {
 		j.RetryAt = now + refusedSeconds
 	case retried:
 		j.RetryAt = now + retrySeconds
-		if j.Failures++; j.Failures >= mostFailedStarts {
+		if j.Failures = min(j.Failures+1, mostFailedStarts); j.Failures == mostFailedStarts {
 			j.Holds |= job.SystemHold
 			j.Comment = fmt.Sprintf("Held after %d failed starts; fix the cause and run qrls: %s", j.Failures, j.Comment)
 			s.mail(&j, 'a', j.Comment)

@@ -63,7 +63,7 @@ func (s *State) Apply(e Event) {
 	case e.Blob != nil:
 		s.out.Blobs = append(s.out.Blobs, *e.Blob)
 	case e.Reply != nil:
-		s.replies.add(now, *e.Reply)
+		s.replies = s.replies.with(now, *e.Reply)
 	case e.Submitted != nil:
 		s.applySubmitted(now, job.Job(*e.Submitted))
 	case e.Altered != nil:

@@ -32,7 +32,7 @@ func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 // act does something at random. Much of it is refused, which must change nothing.
 func (c *cluster) act(random *rand.Rand) {
 	name := "1"
-	if live := c.Snapshot().Jobs; len(live) > 0 {
+	if live := slices.Collect(c.Snapshot().Jobs); len(live) > 0 {
 		name = pick(random, live...).ID.String()
 	}
 	element := fmt.Sprintf("%d[%s]", c.lastSeq-random.Uint64N(3), pick(random, "1", "4", "2-5"))
@@ -88,7 +88,7 @@ type facts struct {
 
 func factsOf(s *State) facts {
 	snapshot := s.Snapshot()
-	f := facts{Head: snapshot.head, Jobs: snapshot.Jobs, Counts: map[string]Counts{}, Holdings: map[string]int64{}, Balances: s.Balances(admin), Active: s.Active()}
+	f := facts{Head: snapshot.head, Jobs: slices.Collect(snapshot.Jobs), Counts: map[string]Counts{}, Holdings: map[string]int64{}, Balances: s.Balances(admin), Active: s.Active()}
 	f.Head.Sched = sched.Saved{}
 	for queue := range s.config.Queues {
 		f.Counts[queue] = s.Counts(queue)
@@ -111,10 +111,14 @@ func (c *cluster) sameAs(other *State, how string) {
 	}
 }
 
-func (c *cluster) reloaded() *State {
+func (c *cluster) reloaded() *State { return c.load(c.Snapshot()) }
+
+func (c *cluster) load(snapshot Snapshot) *State {
 	var stored bytes.Buffer
-	c.must(c.Snapshot().Write(&stored))
-	loaded, err := Load(&stored)
+	c.must(snapshot.Write(&stored))
+	opened, err := Open(&stored)
+	c.must(err)
+	loaded, err := opened.Load(opened.Jobs)
 	c.must(err)
 	loaded.Past = c.Past
 	return loaded
@@ -176,7 +180,7 @@ func (c *cluster) drain() {
 		for _, hardware := range []vnode.Host{emulated("n1", 2), emulated("n2", 2)} {
 			c.ReportHost(c.now, HostNews{Name: hardware.Name, Hardware: &hardware, Incarnation: "first", Up: true})
 		}
-		for _, j := range c.Snapshot().Jobs {
+		for j := range c.Snapshot().Jobs {
 			if j.State == job.Held {
 				_ = c.Control(c.now, admin, api.Order{Action: api.Release, Text: "us"}, j.ID.String())
 			}
@@ -189,7 +193,7 @@ func (c *cluster) drain() {
 			return
 		}
 	}
-	c.t.Fatalf("jobs are left behind, such as %+v", c.Snapshot().Jobs[0])
+	c.t.Fatalf("jobs are left behind, such as %+v", slices.Collect(c.Snapshot().Jobs)[0])
 }
 
 func (c *cluster) checkEachRunIsAccountedOnce() {

@@ -3,10 +3,15 @@ package state
 import (
 	"crypto/sha256"
 	"maps"
+	"slices"
 )
 
-// replySeconds is the least time for which a reply is kept. Commands retry for less.
-const replySeconds = 45
+const (
+	// replySeconds is the least time for which a reply is kept. Commands retry for less.
+	replySeconds = 45
+	// bundleSeconds is short, because a snapshot copies the newest bundle while requests wait.
+	bundleSeconds = 5
+)
 
 type replyKey [16]byte
 
@@ -16,10 +21,12 @@ type reply struct {
 }
 
 // replies remembers the answers to recent changes, so that a retried one takes effect once.
-type replies struct {
-	Since int64               `cbor:"1,keyasint,omitempty"`
-	Newer map[replyKey][]byte `cbor:"2,keyasint,omitempty"`
-	Older map[replyKey][]byte `cbor:"3,keyasint,omitempty"` // never changed
+type replies []bundle
+
+// bundle is the replies of a few seconds. Only the newest changes.
+type bundle struct {
+	Since  int64               `cbor:"1,keyasint,omitempty"`
+	Bodies map[replyKey][]byte `cbor:"2,keyasint,omitempty"`
 }
 
 func keyOf(user, key string) replyKey {
@@ -27,32 +34,34 @@ func keyOf(user, key string) replyKey {
 	return replyKey(sum[:])
 }
 
-func (r *replies) add(now int64, given reply) {
-	r.age(now)
-	if r.Newer == nil {
-		r.Newer = map[replyKey][]byte{}
+func (r replies) with(now int64, given reply) replies {
+	if len(r) == 0 || now-r[len(r)-1].Since >= bundleSeconds {
+		r = append(r.aged(now), bundle{now, map[replyKey][]byte{}})
 	}
-	r.Newer[given.Key] = given.Body
+	r[len(r)-1].Bodies[given.Key] = given.Body
+	return r
 }
 
-func (r *replies) age(now int64) {
-	if now-r.Since >= replySeconds {
-		r.Since, r.Newer, r.Older = now, nil, r.Newer
-	}
+func (r replies) aged(now int64) replies {
+	return slices.DeleteFunc(r, func(b bundle) bool { return now-b.Since >= bundleSeconds+replySeconds })
 }
 
 func (r replies) clone() replies {
-	r.Newer = maps.Clone(r.Newer)
+	if r = slices.Clone(r); len(r) > 0 {
+		r[len(r)-1].Bodies = maps.Clone(r[len(r)-1].Bodies)
+	}
 	return r
 }
 
 // Recall returns what Remember was given for a user's request, or nil.
 func (s *State) Recall(user, key string) []byte {
 	hashed := keyOf(user, key)
-	if body := s.replies.Newer[hashed]; body != nil {
-		return body
+	for _, b := range s.replies {
+		if body := b.Bodies[hashed]; body != nil {
+			return body
+		}
 	}
-	return s.replies.Older[hashed]
+	return nil
 }
 
 // Remember keeps the answer to a request that changed something.

@@ -184,7 +184,7 @@ func (s *State) close(now int64, r Reservation, cause string) {
 	queue := *s.config.Queues[r.ID]
 	r.Closed, queue.Enabled, queue.Started = true, false, false
 	s.emit(Event{Time: now, Objects: &Objects{Queues: map[string]*config.Queue{r.ID: &queue}, Reservations: map[string]*Reservation{r.ID: &r}}})
-	for _, j := range s.everyJob() {
+	for j := range s.jobs.freeze().all {
 		if j = s.Job(j.ID); j != nil && (j.Queue == r.ID || slices.Contains(j.Spec.Queues, r.ID)) {
 			s.evict(now, j, r.ID, cause)
 		}

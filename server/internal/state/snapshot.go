@@ -3,8 +3,10 @@ package state
 import (
 	"fmt"
 	"io"
+	"iter"
 	"maps"
-	"slices"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -16,7 +18,8 @@ import (
 // Version is the version of snapshots and events.
 const Version = 1
 
-const jobsPerList = 8192
+// jobsPerList is large, since each list holds anew the Specs that its jobs share.
+const jobsPerList = 32768
 
 // A snapshot is Version, a header, and then the header's number of jobs in lists.
 type header struct {
@@ -29,29 +32,30 @@ type header struct {
 	Hosts    map[string]*Host   `cbor:"7,keyasint,omitempty"`
 	Members  members.Registry   `cbor:"8,keyasint,omitempty"`
 	Spent    map[string]amounts `cbor:"9,keyasint,omitempty"`
-	Replies  replies            `cbor:"10,keyasint,omitempty"`
 	Ticked   int64              `cbor:"11,keyasint,omitempty"`
 	Sched    sched.Saved        `cbor:"12,keyasint,omitempty"`
 	Jobs     int                `cbor:"13,keyasint,omitempty"`
+	Replies  replies            `cbor:"14,keyasint,omitempty"`
 }
 
 // Snapshot is the state at one moment. It may be read while the state goes on.
 type Snapshot struct {
 	head header
-	Jobs []*job.Job
+	// Jobs yields the jobs and arrays that are not over, and then the elements that have a record.
+	Jobs iter.Seq[*job.Job]
 }
 
 // Snapshot is quick: it copies pointers, since what they point to never changes.
 func (s *State) Snapshot() Snapshot {
-	jobs := s.everyJob()
-	return Snapshot{Jobs: jobs, head: header{
+	jobs := s.jobs.freeze()
+	return Snapshot{Jobs: jobs.all, head: header{
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: s.replies.clone(),
-		Ticked: s.ticked, Sched: s.sched.Save(), Jobs: len(jobs),
+		Ticked: s.ticked, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
 	}}
 }
 
-// Write writes what Load reads.
+// Write writes what Open reads.
 func (s Snapshot) Write(w io.Writer) error {
 	encoder := wire.NewEncoder(w)
 	if err := encoder.Encode(Version); err != nil {
@@ -60,38 +64,69 @@ func (s Snapshot) Write(w io.Writer) error {
 	if err := encoder.Encode(s.head); err != nil {
 		return err
 	}
-	for list := range slices.Chunk(s.Jobs, jobsPerList) {
-		if err := encoder.Encode(job.List(list)); err != nil {
-			return err
+	var list job.List
+	for j := range s.Jobs {
+		if len(list) == jobsPerList {
+			if err := list.EncodeTo(encoder); err != nil {
+				return err
+			}
+			list = list[:0]
 		}
+		list = append(list, j)
 	}
-	return nil
+	if len(list) == 0 {
+		return nil
+	}
+	return list.EncodeTo(encoder)
 }
 
-// Load reads a snapshot.
-func Load(r io.Reader) (*State, error) {
-	decoder := wire.NewDecoder(r)
+// Stored is a snapshot that is being read.
+type Stored struct {
+	head    header
+	decoder *cbor.Decoder
+}
+
+// Open reads the start of a snapshot.
+func Open(r io.Reader) (*Stored, error) {
+	stored := &Stored{decoder: wire.NewDecoder(r)}
 	var version int
-	if err := decoder.Decode(&version); err != nil {
+	if err := stored.decoder.Decode(&version); err != nil {
 		return nil, fmt.Errorf("reading the snapshot's version: %w", err)
 	}
 	if version > Version {
 		return nil, durable.Newer("the snapshot", version, Version)
 	}
-	var head header
-	if err := decoder.Decode(&head); err != nil {
+	if err := stored.decoder.Decode(&stored.head); err != nil {
 		return nil, fmt.Errorf("reading the snapshot's settings: %w", err)
 	}
-	s := fromHeader(head)
-	for loaded := 0; loaded < head.Jobs; {
+	return stored, nil
+}
+
+// Jobs reads the rest. It may run beside Load, on another core.
+func (stored *Stored) Jobs(yield func(job.List, error) bool) {
+	for read := 0; read < stored.head.Jobs; {
 		var list job.List
-		if err := decoder.Decode(&list); err != nil {
-			return nil, fmt.Errorf("reading job %d of the snapshot's %d: %w", loaded+1, head.Jobs, err)
+		if err := stored.decoder.Decode(&list); err != nil {
+			yield(nil, fmt.Errorf("reading job %d of the snapshot's %d: %w", read+1, stored.head.Jobs, err))
+			return
+		}
+		if read += len(list); !yield(list, nil) {
+			return
+		}
+	}
+}
+
+// Load makes a state of what Jobs yields.
+func (stored *Stored) Load(jobs iter.Seq2[job.List, error]) (*State, error) {
+	s := fromHeader(stored.head)
+	s.sched.Expect(stored.head.Jobs)
+	for list, err := range jobs {
+		if err != nil {
+			return nil, err
 		}
 		s.loadJobs(list)
-		loaded += len(list)
 	}
-	s.sched.Load(s.time, head.Sched)
+	s.sched.Load(s.time, stored.head.Sched)
 	return s, nil
 }
 
@@ -113,19 +148,18 @@ func fromHeader(head header) *State {
 
 func (s *State) loadJobs(list job.List) {
 	shared := map[*job.Spec]*job.Spec{}
-	for _, packed := range list {
-		j := *packed
+	for _, j := range list {
 		if shared[j.Spec] == nil {
 			shared[j.Spec] = s.specs.share(j.Spec)
 		}
 		j.Spec = shared[j.Spec]
-		s.put(&j)
-		s.watch(&j)
+		s.put(j)
+		s.watch(j)
 		if !j.State.Active() {
-			s.offer(s.time, &j)
+			s.offer(s.time, j)
 			continue
 		}
-		s.sched.Adopt(s.time, s.candidate(&j), 0, j.Run.Placement, j.Run.Started, j.Run.Paused)
+		s.sched.Adopt(s.time, s.candidate(j), 0, j.Run.Placement, j.Run.Started, j.Run.Paused)
 		if j.Run.Walltime != j.Spec.Walltime() {
 			s.sched.Retime(s.time, j.ID, j.Run.Walltime)
 		}

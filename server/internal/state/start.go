@@ -14,7 +14,7 @@ import (
 
 // Schedule lets time pass, and starts every job that can start.
 func (s *State) Schedule(now int64) {
-	idle := s.jobs.count == 0 && len(s.replies.Newer)+len(s.replies.Older) == 0
+	idle := s.jobs.count == 0 && len(s.replies) == 0
 	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
 		s.emit(Event{Time: now})
 	}

@@ -100,6 +100,16 @@ func (s *State) Drain() Outbox {
 	return out
 }
 
+// Reuse takes back the room of what Drain returned last, once nothing reads it.
+func (s *State) Reuse(out Outbox) {
+	const mostKept = 8192
+	if s.out.Events == nil && s.out.Records == nil && cap(out.Events)+cap(out.Records) <= mostKept {
+		clear(out.Events)
+		clear(out.Records)
+		s.out.Events, s.out.Records = out.Events[:0], out.Records[:0]
+	}
+}
+
 // Name returns the server's name, or "" before it is founded.
 func (s *State) Name() string { return s.name }
 

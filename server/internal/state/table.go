@@ -15,17 +15,28 @@ const pageSize = 64
 type table struct {
 	pages    []*page
 	count    int
+	era      int                           // grows with each snapshot
 	elements map[uint64]map[int32]*job.Job // of each array, those that have a record
 }
 
 type page struct {
 	number uint64
 	used   int
+	era    int // a snapshot may be reading a page of an earlier one
 	jobs   [pageSize]*job.Job
 }
 
 func (t *table) find(seq uint64) (int, bool) {
 	return slices.BinarySearchFunc(t.pages, seq/pageSize, func(p *page, number uint64) int { return cmp.Compare(p.number, number) })
+}
+
+// writable returns a page that no snapshot holds.
+func (t *table) writable(at int) *page {
+	if t.pages[at].era != t.era {
+		own := *t.pages[at]
+		own.era, t.pages[at] = t.era, &own
+	}
+	return t.pages[at]
 }
 
 func (t *table) get(id job.ID) *job.Job {
@@ -51,9 +62,9 @@ func (t *table) put(j *job.Job) {
 	}
 	at, found := t.find(seq)
 	if !found {
-		t.pages = slices.Insert(t.pages, at, &page{number: seq / pageSize})
+		t.pages = slices.Insert(t.pages, at, &page{number: seq / pageSize, era: t.era})
 	}
-	p := t.pages[at]
+	p := t.writable(at)
 	if p.jobs[seq%pageSize] == nil {
 		p.used++
 		t.count++
@@ -68,7 +79,7 @@ func (t *table) remove(id job.ID) {
 	}
 	delete(t.elements, id.Seq)
 	at, _ := t.find(id.Seq)
-	p := t.pages[at]
+	p := t.writable(at)
 	p.jobs[id.Seq%pageSize] = nil
 	t.count--
 	if p.used--; p.used == 0 {
@@ -84,8 +95,8 @@ func (s *State) Jobs(from uint64) iter.Seq[*job.Job] {
 	return func(yield func(*job.Job) bool) {
 		first, _ := s.jobs.find(from)
 		for _, p := range s.jobs.pages[first:] {
-			for _, j := range &p.jobs {
-				if j != nil && j.ID.Seq >= from && !yield(j) {
+			for i, j := range &p.jobs {
+				if j != nil && p.number*pageSize+uint64(i) >= from && !yield(j) {
 					return
 				}
 			}
@@ -93,13 +104,36 @@ func (s *State) Jobs(from uint64) iter.Seq[*job.Job] {
 	}
 }
 
-// everyJob returns the jobs and arrays that are not over, and then the elements that have a record.
-func (s *State) everyJob() []*job.Job {
-	jobs := slices.AppendSeq(make([]*job.Job, 0, s.jobs.count), s.Jobs(0))
-	for _, seq := range slices.Sorted(maps.Keys(s.jobs.elements)) {
-		jobs = append(jobs, s.Elements(job.ID{Seq: seq})...)
+// frozen is a table at one moment.
+type frozen struct {
+	pages    []*page
+	elements []*job.Job
+}
+
+// freeze takes time for the pages, and not for the jobs in them.
+func (t *table) freeze() frozen {
+	t.era++
+	f := frozen{pages: slices.Clone(t.pages)}
+	for _, elements := range t.elements {
+		f.elements = slices.AppendSeq(f.elements, maps.Values(elements))
 	}
-	return jobs
+	return f
+}
+
+// all yields the jobs and arrays in order, and then the elements.
+func (f frozen) all(yield func(*job.Job) bool) {
+	for _, p := range f.pages {
+		for _, j := range &p.jobs {
+			if j != nil && !yield(j) {
+				return
+			}
+		}
+	}
+	for _, element := range slices.SortedFunc(slices.Values(f.elements), byID) {
+		if !yield(element) {
+			return
+		}
+	}
 }
 
 // Elements returns those elements of an array that have a record, by index.

@@ -90,7 +90,7 @@ func (s *State) applyTime(now int64) {
 	}
 	if now-s.ticked >= tickSeconds {
 		s.ticked = now
-		s.replies.age(now)
+		s.replies = s.replies.aged(now)
 		s.sched.Tick(now)
 	}
 }

@@ -1,0 +1,53 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+)
+
+func TestASnapshotIsNotTouchedByLaterChanges(t *testing.T) {
+	for seed := range uint64(10) {
+		random, c := rand.New(rand.NewPCG(seed, 0)), newCluster(t, busySite)
+		act := func(round string) {
+			for i := range 100 {
+				c.act(random)
+				c.Remember(c.now, "alice", fmt.Sprint(round, i), []byte("done"))
+			}
+		}
+		act("before")
+		taken, then := c.Snapshot(), c.reloaded()
+		act("after")
+		c.State = then
+		c.sameAs(c.load(taken), "changes that came after its snapshot")
+	}
+}
+
+func TestASnapshotOfSeveralListsIsWhole(t *testing.T) {
+	c := newCluster(t, "")
+	first := *c.job(c.submit("Hold_Types=u"))
+	for seq := uint64(2); seq <= jobsPerList+1; seq++ {
+		j := first
+		j.ID.Seq = seq
+		c.Apply(Event{Time: c.now, Submitted: (*job.Shared)(&j)})
+	}
+	if held := c.reloaded().Counts("").Held; held != jobsPerList+1 {
+		t.Errorf("%d jobs are held, want %d", held, jobsPerList+1)
+	}
+}
+
+func TestAReplyIsKeptWhileACommandMayRetry(t *testing.T) {
+	s := New()
+	for now := range int64(200) {
+		s.Remember(now, "alice", fmt.Sprint(now), []byte{byte(now)})
+		for then := range now + 1 {
+			body, age := s.Recall("alice", fmt.Sprint(then)), now-then
+			if age <= replySeconds && !bytes.Equal(body, []byte{byte(then)}) || age > replySeconds+2*bundleSeconds && body != nil {
+				t.Fatalf("after %d s the reply is %v", age, body)
+			}
+		}
+	}
+}
