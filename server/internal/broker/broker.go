@@ -130,7 +130,7 @@ func (b *Broker) options(serving context.Context, store string, cluster Cluster)
 		return nil, err
 	}
 	o.TLSConfig, o.TLSHandshakeFirst = pki.FromHosts(b.network.Own), true
-	o.TLSConfig.GetConfigForClient = b.door.whileLoading(serving, cluster.Replicated())
+	o.TLSConfig.GetConfigForClient = b.door.usher(serving, cluster.Replicated())
 	o.MaxSubs = 1000 // on one connection
 	if !cluster.Replicated() {
 		return o, nil

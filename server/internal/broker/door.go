@@ -7,12 +7,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"regexp"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/time/rate"
 
 	"github.com/kerf-hpc/kerf/internal/bus"
 	"github.com/kerf-hpc/kerf/internal/pki"
@@ -26,7 +28,8 @@ var strangerName = regexp.MustCompile(`^_[A-Z2-7]{26}$`)
 const (
 	strangerStay = time.Minute
 	// longestWait leaves a host time for its handshake, which it gives up after 10 s.
-	longestWait = 6 * time.Second
+	longestWait                         = 8 * time.Second
+	handshakesPerCore, handshakesAtOnce = 400, 16 // the first is in a second
 	// visitsPerHost bounds one host's connections. It has more than one only while old ones time out.
 	visitsPerHost = 4
 )
@@ -50,21 +53,23 @@ type visit struct {
 
 var errLoading = errors.New("this server is still loading its journal")
 
-// whileLoading stops a handshake before its dear part for as long as no member could get in. Thousands of
-// hosts would otherwise knock again and again after a restart, and take the cores that load the queue.
-// They are kept waiting, unless there are other servers to try.
-func (d *door) whileLoading(serving context.Context, others bool) func(*tls.ClientHelloInfo) (*tls.Config, error) {
+// usher returns the step of a handshake before its dear part. After a restart thousands of hosts come at once,
+// and would take the cores that load the queue and answer users. So they wait until members can get in,
+// unless there are other servers to try, and then come in at a steady rate.
+func (d *door) usher(serving context.Context, others bool) func(*tls.ClientHelloInfo) (*tls.Config, error) {
+	turns := rate.NewLimiter(rate.Limit(handshakesPerCore*runtime.NumCPU()), handshakesAtOnce)
 	return func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		ctx, cancel := context.WithTimeout(serving, longestWait)
+		defer cancel()
 		if !others {
 			select {
 			case <-d.open:
-			case <-serving.Done():
-			case <-time.After(longestWait):
+			case <-ctx.Done():
 			}
 		}
 		select {
 		case <-d.open:
-			return nil, nil
+			return nil, turns.Wait(ctx)
 		default:
 			return nil, errLoading
 		}

@@ -201,14 +201,14 @@ func TestAHostThatComesWhileTheOnlyServerLoadsWaitsForIt(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	for name, greet := range map[string]func(*tls.ClientHelloInfo) (*tls.Config, error){
-		"with other servers": d.whileLoading(t.Context(), true), "at a server that stops": d.whileLoading(stopped, false),
+		"with other servers": d.usher(t.Context(), true), "at a server that stops": d.usher(stopped, false),
 	} {
 		if _, err := greet(nil); !errors.Is(err, errLoading) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
 	time.AfterFunc(10*time.Millisecond, func() { close(d.open) })
-	if _, err := d.whileLoading(t.Context(), false)(nil); err != nil {
+	if _, err := d.usher(t.Context(), false)(nil); err != nil {
 		t.Error(err)
 	}
 }

@@ -105,7 +105,8 @@ func (w *world) restart() {
 	for _, record := range w.journal {
 		w.must(c.Apply(record))
 	}
-	if w.leader = c.newTerm(w.t.Context(), epoch+1, w); w.leader.begin() != nil {
+	w.leader = c.newTerm(w.t.Context(), epoch+1, w)
+	if w.leader.courier = w.leader.runErrands; w.leader.begin() != nil {
 		w.restart()
 		return
 	}

@@ -41,6 +41,7 @@ type leader struct {
 	helpers sync.WaitGroup
 	hooks   *hookrun.Runner
 	mail    chan letter
+	courier func([]errand)
 
 	since    int64
 	runs     map[job.ID]*run
@@ -53,8 +54,6 @@ type leader struct {
 	tethers  map[job.ID]int64
 	blobs    map[job.Digest]job.Digest // the stored names of those journalled within the hour
 	chores   chores
-
-	lastScript state.Blob
 }
 
 type task struct {
@@ -73,6 +72,7 @@ func (c *Core) Lead(ctx context.Context, epoch uint64, log journal.Log) error {
 	defer l.helpers.Wait()
 	defer close(l.ended)
 	defer cancel()
+	defer l.hireCourier()()
 	if err := l.begin(); err != nil {
 		return err
 	}

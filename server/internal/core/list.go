@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	jobsPerPage  = 512
-	bytesPerPage = 4 << 20
+	jobsPerPage = 512
+	// jobsOnFirstPage is of a listing in full, whose first lines then come soon.
+	jobsOnFirstPage = 64
+	bytesPerPage    = 4 << 20
 	// scansPerView bounds how long a search for a few jobs among many keeps the loop.
 	scansPerView = 16384
 )
@@ -33,12 +35,16 @@ type listing struct {
 	caller state.Caller
 	at     cursor
 	page   page
+	most   int // jobs on the page
 }
 
 var errPageFull = errors.New("the page is full")
 
 func (r *request) listJobs(query api.JobQuery) (api.JobPage, error) {
-	ls := &listing{request: r, query: query, at: cursor{From: job.ID{Index: job.WholeArray}}}
+	ls := &listing{request: r, query: query, at: cursor{From: job.ID{Index: job.WholeArray}}, most: jobsPerPage}
+	if len(query.Cursor) == 0 && query.Detail == api.Full {
+		ls.most = jobsOnFirstPage
+	}
 	if len(query.Cursor) > 0 {
 		if err := wire.Decode(query.Cursor, &ls.at); err != nil || ls.at.Operand < 0 {
 			return api.JobPage{}, api.Errorf(api.InvalidRequest, "Invalid request: the listing's cursor is damaged")
@@ -103,7 +109,7 @@ func (ls *listing) listNamed() error {
 	var all []found
 	err := ls.view(func(now int64) {
 		for _, operand := range ls.query.Operands[ls.at.Operand:] {
-			if len(all) == jobsPerPage || len(all) > 0 && !ls.isJob(operand) {
+			if len(all) == ls.most || len(all) > 0 && !ls.isJob(operand) {
 				break
 			}
 			all = append(all, ls.find(now, operand))
@@ -135,11 +141,11 @@ func (ls *listing) find(now int64, name string) found {
 	case err != nil:
 		return found{err: err}
 	case j.State == job.Finished && !ls.state.Config().Server.History:
-		return found{err: api.Errorf(api.UnknownJob, "Unknown Job Id")}
+		return found{err: state.UnknownJob()}
 	case !ls.visible(j):
 		return found{err: state.NotYours(j)}
 	case j.State == job.Finished && !ls.query.Finished:
-		return found{err: api.Errorf(api.JobFinished, "Job has finished")}
+		return found{err: state.JobFinished()}
 	case indices.Len() == 1:
 		return found{job: asElementOf(j, ls.current(now, ls.state.Find(j.ID.Subjob(indices[0].First))))}
 	}
@@ -198,7 +204,7 @@ func (ls *listing) window(queue string, from uint64) (jobs []*job.Job, next uint
 		scanned := 0
 		for j := range ls.state.Jobs(from) {
 			// One more than fills the page gives the cursor without a further view.
-			if scanned++; scanned > scansPerView || len(jobs) > jobsPerPage {
+			if scanned++; scanned > scansPerView || len(jobs) > ls.most {
 				next = j.ID.Seq
 				return
 			}
@@ -210,8 +216,8 @@ func (ls *listing) window(queue string, from uint64) (jobs []*job.Job, next uint
 	if err != nil || !ls.query.Finished {
 		return jobs, next, err
 	}
-	past, err := ls.history.Jobs(from, ls.owners(), jobsPerPage+1)
-	if len(past) > jobsPerPage {
+	past, err := ls.history.Jobs(from, ls.owners(), ls.most+1)
+	if len(past) > ls.most {
 		next = min(next, past[len(past)-1].ID.Seq+1)
 	}
 	jobs = append(jobs, slices.DeleteFunc(past, func(j *job.Job) bool { return !ls.wanted(j, queue) })...)
@@ -268,8 +274,8 @@ func (ls *listing) addElements(array *job.Job, indices job.Indices) error {
 			continue
 		}
 		if len(past) == 0 && !exhausted {
-			past, err = ls.history.Elements(array.ID.Subjob(index), jobsPerPage)
-			exhausted = len(past) < jobsPerPage
+			past, err = ls.history.Elements(array.ID.Subjob(index), ls.most)
+			exhausted = len(past) < ls.most
 		}
 		element := records[index]
 		if element == nil && len(past) > 0 && past[0].ID.Index == index {

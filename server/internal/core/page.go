@@ -67,7 +67,7 @@ func (ls *listing) add(stored *job.Job) error {
 	if !ls.inState(stored) {
 		return nil
 	}
-	if len(ls.page.Jobs) == jobsPerPage || ls.page.bytes > bytesPerPage {
+	if len(ls.page.Jobs) == ls.most || ls.page.bytes > bytesPerPage {
 		ls.at.From = stored.ID
 		return errPageFull
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
-	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
@@ -18,8 +17,8 @@ type run struct {
 	parts map[string]*part
 	ready int // hosts after the first that can take tasks
 	over  int
-	// launch is the encoded job, kept until the first host has been sent it.
-	launch   []byte
+	// launch gives the encoded job. It is kept until the first host has been sent it.
+	launch   func() ([]byte, error)
 	vetting  bool
 	idleNote string
 }
@@ -39,12 +38,6 @@ const (
 	// closing is the revision that ends a run's other parts once one is over. It is above any that the state gives.
 	closing = 1 << 30
 )
-
-// start is a Start that waits for the batch's commit.
-type start struct {
-	run  *run
-	host string
-}
 
 func (r *run) first() *part { return r.parts[r.hosts[0]] }
 
@@ -118,49 +111,6 @@ func (l *leader) steer(r *run, host string) {
 		p.sent = want.Revision
 		l.starts = append(l.starts, start{r, host})
 	}
-}
-
-// launch is encoded as a momapi.Launch is, but sooner.
-type launch struct {
-	momapi.Launch
-	Job job.Quick `cbor:"1,keyasint"`
-}
-
-// startFor returns nil for a run that is over, or cannot begin.
-func (l *leader) startFor(s start) *momapi.Start {
-	r := s.run
-	if l.runs[r.id.Job] != r {
-		return nil
-	}
-	j := *l.state.Job(r.id.Job)
-	command := &momapi.Start{Want: l.want(r), ConfigRevision: l.state.Config().Revision}
-	var err error
-	if r.launch == nil {
-		j.Shown = &job.Shown{}
-		j.Shown.Variables, err = l.variables(&j)
-		r.launch = wire.PackCopies(launch{momapi.Launch{KillDelay: l.killDelay(r)}, j.Quick()}, len(r.hosts))
-	}
-	command.Launch = r.launch
-	if s.host == r.hosts[0] && err == nil {
-		command.Script, err = l.script(j.Script)
-		r.launch = nil
-	}
-	if err != nil {
-		l.helpers.Go(func() { l.enqueue(task{run: func(now int64) { l.state.Abort(now, j.ID, err.Error()) }}) })
-		return nil
-	}
-	return command
-}
-
-// script reads a sweep's script once for all its jobs.
-func (l *leader) script(digest job.Digest) (content []byte, err error) {
-	if l.lastScript.Digest != digest {
-		if content, err = l.history.Blob(digest); err != nil {
-			return nil, err
-		}
-		l.lastScript = state.Blob{Digest: digest, Content: content}
-	}
-	return l.lastScript.Content, nil
 }
 
 // update takes in one host's word on a run.

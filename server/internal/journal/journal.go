@@ -63,7 +63,7 @@ type Journal struct {
 // Open starts the broker on the journal in a folder, or on a new one.
 func Open(options Options) (_ *Journal, err error) {
 	if options.SnapshotBytes == 0 {
-		options.SnapshotBytes = 2 << 20
+		options.SnapshotBytes = 8 << 20
 	}
 	if options.OnCurrent == nil {
 		options.OnCurrent = func() {}

@@ -65,7 +65,7 @@ func (s *State) Alter(now int64, caller Caller, name string, settings, hooked []
 func (s *State) TryAlter(id job.ID, settings []attr.Setting) (sched.Job, error) {
 	was := s.Job(id)
 	if was == nil {
-		return sched.Job{}, unknownJob()
+		return sched.Job{}, UnknownJob()
 	}
 	j, _, err := s.altered(Caller{Caller: api.Caller{User: was.Spec.User}}, was, settings, nil)
 	if err != nil {

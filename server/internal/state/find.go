@@ -7,7 +7,11 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 )
 
-func unknownJob() error { return api.Errorf(api.UnknownJob, "Unknown Job Id") }
+// UnknownJob is PBS's refusal of an id that names no job.
+func UnknownJob() error { return api.Errorf(api.UnknownJob, "Unknown Job Id") }
+
+// JobFinished is its refusal of one that names a job in the history.
+func JobFinished() error { return api.Errorf(api.JobFinished, "Job has finished") }
 
 // NotYours is the refusal of a request about another user's job.
 func NotYours(j *job.Job) error {
@@ -57,7 +61,7 @@ func (s *State) Resolve(name string) (*job.Job, job.Indices, error) {
 	}
 	j := s.Find(ref.ID)
 	if j == nil || !ref.IsOn(s.name) {
-		return nil, nil, unknownJob()
+		return nil, nil, UnknownJob()
 	}
 	for _, r := range ref.Indices {
 		if r.First == r.Last && !j.Array.All.Has(r.First) || r.First > j.Array.All[len(j.Array.All)-1].Last || r.Last < j.Array.All[0].First {
@@ -91,11 +95,11 @@ func (s *State) Commanded(caller Caller, name string) (*job.Job, error) {
 func (s *State) checkCommand(caller Caller, j *job.Job) error {
 	switch {
 	case j.State == job.Finished && !s.config.Server.History:
-		return unknownJob()
+		return UnknownJob()
 	case j.State.Over() && j.ID.IsSubjob():
 		return subjobFinished()
 	case j.State.Over():
-		return api.Errorf(api.JobFinished, "Job has finished")
+		return JobFinished()
 	case !caller.Commands(j):
 		return NotYours(j)
 	}

@@ -107,7 +107,7 @@ func (c *cluster) sameAs(other *State, how string) {
 	wanted, err := canonical.Marshal(want)
 	c.must(err)
 	if found, _ := canonical.Marshal(got); !bytes.Equal(wanted, found) {
-		c.t.Fatalf("the state differs after %s:\n%s", how, cmp.Diff(want, got, cmpopts.EquateEmpty()))
+		c.t.Fatalf("the state differs after %s:\n%s", how, cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(bundle{})))
 	}
 }
 

@@ -2,14 +2,13 @@ package state
 
 import (
 	"crypto/sha256"
-	"maps"
+	"encoding/binary"
 	"slices"
 )
 
 const (
 	// replySeconds is the least time for which a reply is kept. Commands retry for less.
-	replySeconds = 45
-	// bundleSeconds is short, because a snapshot copies the newest bundle while requests wait.
+	replySeconds  = 45
 	bundleSeconds = 5
 )
 
@@ -23,10 +22,28 @@ type reply struct {
 // replies remembers the answers to recent changes, so that a retried one takes effect once.
 type replies []bundle
 
-// bundle is the replies of a few seconds. Only the newest changes.
+// bundle is the replies of a few seconds. It only grows, so a snapshot copies none of it.
 type bundle struct {
-	Since  int64               `cbor:"1,keyasint,omitempty"`
-	Bodies map[replyKey][]byte `cbor:"2,keyasint,omitempty"`
+	Since int64  `cbor:"1,keyasint,omitempty"`
+	Log   []byte `cbor:"2,keyasint,omitempty"` // of each its key, its length in four bytes, and its body
+
+	bodies map[replyKey]extent
+}
+
+type extent struct{ from, to int }
+
+const replyHeader = len(replyKey{}) + 4
+
+// index notes the replies from an offset on.
+func (b *bundle) index(at int) {
+	if b.bodies == nil {
+		b.bodies = map[replyKey]extent{}
+	}
+	for at+replyHeader <= len(b.Log) {
+		key, from := replyKey(b.Log[at:]), at+replyHeader
+		at = min(from+int(binary.BigEndian.Uint32(b.Log[from-4:])), len(b.Log))
+		b.bodies[key] = extent{from, at}
+	}
 }
 
 func keyOf(user, key string) replyKey {
@@ -36,9 +53,12 @@ func keyOf(user, key string) replyKey {
 
 func (r replies) with(now int64, given reply) replies {
 	if len(r) == 0 || now-r[len(r)-1].Since >= bundleSeconds {
-		r = append(r.aged(now), bundle{now, map[replyKey][]byte{}})
+		r = append(r.aged(now), bundle{Since: now})
 	}
-	r[len(r)-1].Bodies[given.Key] = given.Body
+	b := &r[len(r)-1]
+	at := len(b.Log)
+	b.Log = append(binary.BigEndian.AppendUint32(append(b.Log, given.Key[:]...), uint32(len(given.Body))), given.Body...)
+	b.index(at)
 	return r
 }
 
@@ -46,19 +66,12 @@ func (r replies) aged(now int64) replies {
 	return slices.DeleteFunc(r, func(b bundle) bool { return now-b.Since >= bundleSeconds+replySeconds })
 }
 
-func (r replies) clone() replies {
-	if r = slices.Clone(r); len(r) > 0 {
-		r[len(r)-1].Bodies = maps.Clone(r[len(r)-1].Bodies)
-	}
-	return r
-}
-
 // Recall returns what Remember was given for a user's request, or nil.
 func (s *State) Recall(user, key string) []byte {
 	hashed := keyOf(user, key)
 	for _, b := range s.replies {
-		if body := b.Bodies[hashed]; body != nil {
-			return body
+		if body, found := b.bodies[hashed]; found {
+			return b.Log[body.from:body.to]
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"io"
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -50,7 +51,7 @@ func (s *State) Snapshot() Snapshot {
 	jobs := s.jobs.freeze()
 	return Snapshot{Jobs: jobs.all, head: header{
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
-		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: s.replies.clone(),
+		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: slices.Clone(s.replies),
 		Ticked: s.ticked, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
 	}}
 }
@@ -133,6 +134,9 @@ func (stored *Stored) Load(jobs iter.Seq2[job.List, error]) (*State, error) {
 func fromHeader(head header) *State {
 	s := New()
 	s.name, s.time, s.serial, s.members, s.replies, s.ticked = head.Name, head.Time, head.Serial, head.Members, head.Replies, head.Ticked
+	for i := range s.replies {
+		s.replies[i].index(0)
+	}
 	reservations := head.Objects.Reservations
 	head.Objects.Reservations = nil
 	s.applyObjects(s.time, head.Objects)

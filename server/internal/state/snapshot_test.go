@@ -40,11 +40,14 @@ func TestASnapshotOfSeveralListsIsWhole(t *testing.T) {
 }
 
 func TestAReplyIsKeptWhileACommandMayRetry(t *testing.T) {
-	s := New()
+	c := newCluster(t, "")
 	for now := range int64(200) {
-		s.Remember(now, "alice", fmt.Sprint(now), []byte{byte(now)})
+		if now%7 == 0 {
+			c.State = c.reloaded()
+		}
+		c.Remember(now, "alice", fmt.Sprint(now), []byte{byte(now)})
 		for then := range now + 1 {
-			body, age := s.Recall("alice", fmt.Sprint(then)), now-then
+			body, age := c.Recall("alice", fmt.Sprint(then)), now-then
 			if age <= replySeconds && !bytes.Equal(body, []byte{byte(then)}) || age > replySeconds+2*bundleSeconds && body != nil {
 				t.Fatalf("after %d s the reply is %v", age, body)
 			}
