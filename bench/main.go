@@ -19,7 +19,7 @@ import (
 var (
 	bin      = flag.String("bin", "bin", "the `folder` of the built commands")
 	size     = flag.Float64("size", 1, "the `share` of each load to run")
-	only     = flag.String("only", "", "the `parts` to run, of floor, peers, idle, array, queue, streams, servers and overload (default all)")
+	only     = flag.String("only", "", "the `parts` to run, of floor, peers, idle, array, queue, scheduler, streams, servers and overload (default all)")
 	tenths   = flag.Bool("tenths", true, "also run the loads that scale at a tenth of that size")
 	queued   = flag.Int("jobs", 1_000_000, "the `length` of the long queue at full size")
 	userName = flag.String("user", "", "as root, the `account` whose jobs really run (default the caller's)")
@@ -39,6 +39,7 @@ var parts = []part{
 	{"idle", measureIdle, false},
 	{"array", measureArray, true},
 	{"queue", measureQueue, true},
+	{"scheduler", measureScheduler, true},
 	{"streams", measureStreams, true},
 	{"servers", measureServers, true},
 	{"overload", measureOverload, false},

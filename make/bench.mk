@@ -4,4 +4,4 @@ bench: all
 	go run ./bench -bin $(BIN) $(BENCH)
 
 bench-quick: all
-	go run ./bench -bin $(BIN) -size 0.1 $(BENCH)
+	go run ./bench -bin $(BIN) -size 0.05 -tenths=false $(BENCH)

@@ -21,6 +21,8 @@ import (
 
 const (
 	mostTasksPerBatch = 1024
+	// longestScheduling lets requests and reports in while thousands of jobs start or are evicted.
+	longestScheduling = 100 * time.Millisecond
 	// A clock that steps back by less than this is waited out, so that time only grows.
 	smallClockStep = 60
 )
@@ -44,6 +46,7 @@ type leader struct {
 	courier func([]errand)
 
 	since    int64
+	behind   bool // the last batch left decisions for the next
 	runs     map[job.ID]*run
 	heard    map[string]int64 // when each host last reported in this term
 	commands map[string]*momapi.Command
@@ -134,6 +137,12 @@ func (l *leader) loop() error {
 	defer ticker.Stop()
 	var batch []task
 	for {
+		if l.behind {
+			select {
+			case l.tasks <- task{run: func(int64) {}}:
+			default: // a batch is waiting anyway
+			}
+		}
 		select {
 		case <-l.ctx.Done():
 			return nil
@@ -182,10 +191,13 @@ func (l *leader) work(batch []task) error {
 
 // advance schedules and follows the runs that have changed, until neither leads to more.
 func (l *leader) advance(now int64) state.Outbox {
+	deadline := l.now().Add(longestScheduling)
+	patient := func() bool { return l.now().Before(deadline) }
+	l.behind = false
 	for more := true; more; {
-		if !l.stopping.Load() {
+		if !l.stopping.Load() && !l.behind {
 			began := time.Now()
-			l.state.Schedule(now)
+			l.behind = !l.state.ScheduleWhile(now, patient)
 			watch.PassSeconds.Observe(time.Since(began).Seconds())
 		}
 		more = false

@@ -190,6 +190,27 @@ func BenchmarkEvent(b *testing.B) {
 		s.submit(*benchJobs).queue = "main"
 		s.measure(b)
 	})
+	b.Run("everything", func(b *testing.B) {
+		s := newSite(mixedRequest, nil)
+		policy := s.policy
+		policy.Limits = Limits{{"ngpus", 'u', "", max(32, int64(*benchHosts)*12/benchUsers)}, {"", 'u', "", 200}}
+		policy.UserShares = map[string]int64{"u1": 50, "u2": 20}
+		policy.Queues = append(slices.Clone(policy.Queues), Queue{Name: "lab", Started: true, OwnedHosts: int64(*benchHosts) / 20})
+		s.Configure(s.now, policy)
+		repairs := Reservation{ID: "M1", Start: s.now + 6*hour, End: s.now + 12*hour, Maintenance: true}
+		for _, h := range s.hosts[:*benchHosts/10] {
+			repairs.Placement = append(repairs.Placement, vnode.Chunk{Host: h.Name})
+		}
+		s.SetReservation(s.now, repairs)
+		s.fill("guest")
+		s.queue = "guest"
+		s.submit(*benchJobs)
+		s.request = func(s *site) string {
+			s.queue = pick(s.random, "guest", "main", "lab", "urgent")
+			return mixedRequest(s)
+		}
+		s.measure(b)
+	})
 }
 
 // BenchmarkAllEnd times the pass after a job on every GPU has ended in the same second.
@@ -206,6 +227,21 @@ func BenchmarkAllEnd(b *testing.B) {
 		starts += len(s.decide().runs)
 	}
 	b.ReportMetric(float64(starts)/b.Elapsed().Seconds(), "starts/s")
+}
+
+// BenchmarkAllEvicted times a sweep that takes the whole cluster from preemptible jobs, until it runs.
+func BenchmarkAllEvicted(b *testing.B) {
+	for b.Loop() {
+		b.StopTimer()
+		s := newSite(mixedRequest, nil).fill("guest")
+		s.submit(8 * *benchHosts)
+		b.StartTimer()
+		for s.decide(); len(s.preempts) > 0; s.decide() {
+			for i := 0; i < 100 && len(s.preempts) > 0; i++ {
+				s.endOne()
+			}
+		}
+	}
 }
 
 // BenchmarkOracle is the baseline: a submit on a small cluster, decided with and without the shortcuts.

@@ -9,6 +9,8 @@ import (
 const (
 	// maxDecisions ends a pass early, to keep plans small. The next pass goes on from there.
 	maxDecisions = 1024
+	// maxEvictions does so too, since the search for one job's victims may read every host.
+	maxEvictions = 64
 	// A pass begins its walk again when it frees something that an earlier job may want.
 	// maxIdleWalks bounds how often it does so with no decision to show for it.
 	maxIdleWalks = 64
@@ -58,6 +60,7 @@ type walk struct {
 	turns     heap[turn]
 	at        rank
 	resting   []*line // those whose seniors have no turn
+	evictions int     // jobs that victims were chosen for
 	lending   bool
 	borrowers []*class // that wait for a walk that is lending
 	searched  int      // hosts, out of searchBudget
@@ -90,7 +93,7 @@ type cursor struct {
 
 func cursorBefore(a, b *cursor) bool { return a.rank.above(&b.rank) }
 
-func (w *walk) full() bool { return len(w.plan) >= maxDecisions }
+func (w *walk) full() bool { return len(w.plan) >= maxDecisions || w.evictions >= maxEvictions }
 
 func (w *walk) run() {
 	w.at, w.turns.items = top, w.turns.items[:0]
@@ -283,6 +286,7 @@ func (w *walk) attempt(e *entry, at rank) bool {
 		return false
 	case t.evicting:
 		w.preempt(t, e, seats)
+		w.evictions++
 	default:
 		w.start(t, e, t.carve(seats))
 	}

@@ -47,7 +47,7 @@ type priced struct {
 // cheapestToClear sets t.among to the hosts in order of a guess at what making room for the job costs.
 // Once it has enough on which only the lowest queue would suffer, it looks only at hosts that are being cleared already.
 func (t *trial) cheapestToClear(enough int64) (partial bool) {
-	lowestTier, clearing := int64(never), map[int32]bool{}
+	lowestTier, clearing := int64(never), make([]bool, len(t.s.hosts))
 	for _, q := range t.s.queues {
 		if t.class.mayEvictFrom(q) {
 			lowestTier = min(lowestTier, q.Priority)
@@ -65,7 +65,7 @@ func (t *trial) cheapestToClear(enough int64) (partial bool) {
 			continue
 		}
 		h := t.s.hosts[slot.number]
-		if t.claimed && !h.mayBelongTo(t.class.queue) {
+		if t.claimed && !h.mayBelongTo(t.class.queue) || clearing[slot.number] && t.spokenFor(h) {
 			continue
 		}
 		if price, useful := t.priceOf(h); useful {
@@ -80,6 +80,17 @@ func (t *trial) cheapestToClear(enough int64) (partial bool) {
 		t.among[i] = t.s.hosts[hosts[i].slot.number]
 	}
 	return enough <= 0
+}
+
+// spokenFor reports whether jobs that wait for their victims leave no room on a host, whoever else is evicted.
+func (t *trial) spokenFor(h *host) bool {
+	left := h.working
+	for i := range h.plans {
+		if k := &h.plans[i]; k.by.pin != nil && k.to > t.from && t.heeds(k.by) {
+			left = left.minus(k.total)
+		}
+	}
+	return !left.atLeast(amount{}).covers(t.leastOfAll())
 }
 
 // priceOf goes by totals alone. It reports whether evicting could make room for any chunk.

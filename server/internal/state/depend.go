@@ -94,29 +94,40 @@ func (s *State) tellDependents(now int64) {
 }
 
 func (s *State) tell(now int64, j job.Job, parent *job.Job) {
-	var left []job.Dependency
-	for _, dependency := range j.Depend {
-		verdict := unmet
-		if dependency.Job == parent.ID {
-			verdict = judge(dependency.Kind, parent)
+	var settled []int
+	for i := range j.Depend {
+		dependency := &j.Depend[i]
+		if dependency.Job != parent.ID {
+			continue
 		}
-		switch verdict {
-		case unmet:
-			left = append(left, dependency)
+		switch judge(dependency.Kind, parent) {
+		case met:
+			settled = append(settled, i)
 		case hopeless:
 			s.drop(now, &j, fmt.Sprintf("Its dependency %s cannot be met: %s", dependency.Kind, s.describeFate(parent)))
 			return
 		}
 	}
-	if len(left) == len(j.Depend) {
+	if settled == nil {
 		return
 	}
-	j.Depend, j.Modified = left, now
+	for _, i := range slices.Backward(settled) {
+		j.Depend = without(j.Depend, i)
+	}
+	j.Modified = now
 	if j.State.Active() {
 		s.put(&j)
 	} else {
 		s.settle(now, j)
 	}
+}
+
+// without leaves the list as it is. Parents mostly end in order, and to drop the first takes no copy.
+func without(list []job.Dependency, at int) []job.Dependency {
+	if at == 0 && len(list) > 1 {
+		return list[1:]
+	}
+	return slices.Concat(list[:at], list[at+1:])
 }
 
 // drop ends a job whose dependency has failed.

@@ -257,3 +257,19 @@ func TestAnArraysCommentSaysWhyAnElementCouldNotStart(t *testing.T) {
 	c.step()
 	says(" and failed; element 1[1]: no such folder")
 }
+
+func TestSchedulingThatIsCutShortGoesOnLater(t *testing.T) {
+	c := newCluster(t, "")
+	for i := range 300 {
+		hardware := emulated(fmt.Sprint("many", i), 2)
+		c.ReportHost(c.now, HostNews{Name: hardware.Name, Hardware: &hardware, Incarnation: "first", Up: true})
+	}
+	_, _, err := c.Submit(c.now, alice, Request{Submission: &api.Submission{Settings: settings("array_indices_submitted=1-1100")}})
+	c.must(err)
+	if finished := c.ScheduleWhile(c.now, func() bool { return false }); finished || len(c.Active()) == 0 || len(c.Active()) == 1100 {
+		t.Fatalf("%d jobs run after one plan; finished: %t", len(c.Active()), finished)
+	}
+	if finished := c.ScheduleWhile(c.now, func() bool { return true }); !finished || len(c.Active()) != 1100 {
+		t.Errorf("%d of 1100 jobs run; finished: %t", len(c.Active()), finished)
+	}
+}

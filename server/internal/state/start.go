@@ -13,7 +13,10 @@ import (
 )
 
 // Schedule lets time pass, and starts every job that can start.
-func (s *State) Schedule(now int64) {
+func (s *State) Schedule(now int64) { s.ScheduleWhile(now, func() bool { return true }) }
+
+// ScheduleWhile is Schedule, but asks after each plan whether to go on. It reports whether it got to the end.
+func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
 	idle := s.jobs.count == 0 && len(s.replies) == 0
 	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
 		s.emit(Event{Time: now})
@@ -21,8 +24,11 @@ func (s *State) Schedule(now int64) {
 	s.closeReservations(now)
 	s.routeWaiting(now)
 	for plan := s.sched.Pass(now); len(plan) > 0; plan = s.sched.Pass(now) {
-		s.carryOut(now, plan)
+		if s.carryOut(now, plan); !patient() {
+			return false
+		}
 	}
+	return true
 }
 
 // carryOut records and follows a plan that the scheduler has made.
