@@ -1,7 +1,7 @@
 package job
 
 import (
-	"reflect"
+	"unsafe"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -34,12 +34,15 @@ func (l List) pack() packedList {
 	specAt, shownAt := map[*Spec]int32{}, map[*Shown]int32{}
 	rest, previous := &Job{}, &Job{}
 	for i, j := range l {
-		packed.SpecOf[i] = position(j.Spec, specAt, &specs)
-		packed.ShownOf[i] = position(j.Shown, shownAt, &packed.Shown)
+		if i > 0 && j.Spec == previous.Spec && j.Shown == previous.Shown {
+			packed.SpecOf[i], packed.ShownOf[i] = packed.SpecOf[i-1], packed.ShownOf[i-1]
+		} else {
+			packed.SpecOf[i], packed.ShownOf[i] = position(j.Spec, specAt, &specs), position(j.Shown, shownAt, &packed.Shown)
+		}
 		*rest = *j
 		rest.Spec, rest.Shown = nil, nil
 		packed.Columns.take(rest, previous)
-		if previous = j; !reflect.ValueOf(rest).Elem().IsZero() {
+		if previous = j; !isBlank(rest) {
 			packed.Rests[i], rest = rest, &Job{}
 		}
 	}
@@ -47,6 +50,12 @@ func (l List) pack() packedList {
 		packed.Specs = append(packed.Specs, encodeSpec(spec))
 	}
 	return packed
+}
+
+// isBlank reads the job as bytes, which is many times quicker than reflection. A false "no" costs only room.
+func isBlank(j *Job) bool {
+	type image [unsafe.Sizeof(Job{})]byte
+	return *(*image)(unsafe.Pointer(j)) == image{}
 }
 
 func position[T any](item *T, seen map[*T]int32, table *[]*T) int32 {

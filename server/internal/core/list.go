@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	jobsPerPage = 512
+	jobsPerPage      = 512
+	jobsPerBriefPage = 1024
 	// jobsOnFirstPage is of a listing in full, whose first lines then come soon.
 	jobsOnFirstPage = 64
 	bytesPerPage    = 4 << 20
@@ -42,7 +43,9 @@ var errPageFull = errors.New("the page is full")
 
 func (r *request) listJobs(query api.JobQuery) (api.JobPage, error) {
 	ls := &listing{request: r, query: query, at: cursor{From: job.ID{Index: job.WholeArray}}, most: jobsPerPage}
-	if len(query.Cursor) == 0 && query.Detail == api.Full {
+	if query.Detail == api.Brief {
+		ls.most = jobsPerBriefPage
+	} else if len(query.Cursor) == 0 && query.Detail == api.Full {
 		ls.most = jobsOnFirstPage
 	}
 	if len(query.Cursor) > 0 {
