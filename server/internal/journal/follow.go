@@ -65,15 +65,14 @@ func (j *Journal) follow(ctx context.Context) (elected bool, err error) {
 
 // replay applies records until the stream has no more.
 func (j *Journal) replay(ctx context.Context) error {
-	sequence := j.applied.Load()
-	for data, err := range ahead.Of(j.stream.after(ctx, sequence)) {
+	for data, err := range ahead.Of(j.stream.after(ctx, j.applied.Load())) {
 		if err != nil {
 			return err
 		}
 		if err := j.apply(data); err != nil {
 			return err
 		}
-		if sequence++; j.Replicated() {
+		if sequence := j.applied.Load(); j.Replicated() {
 			j.tail.add(sequence, data)
 			j.mark.raise(sequence)
 			j.snapshotIfDue()
