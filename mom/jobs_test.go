@@ -3,6 +3,7 @@ package mom
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -186,4 +187,27 @@ func TestAPreemptedJobGetsItsWarning(t *testing.T) {
 	o := emulated(t).job("trap 'exit 7' USR1; echo up; while :; do sleep .05; done")
 	o.Spec.Warn = job.Warning{Signal: "USR1", Before: 60}
 	o.start().says("up").revise(func(want *momapi.Want) { want.Stop = &job.Stop{Cause: job.Preempted, Grace: 600} }).ends(7, "")
+}
+
+// inheritance prints the signals that a process ignores, and how late its timers may be.
+const inheritance = "echo $(grep SigIgn /proc/self/status) $(cat /proc/self/timerslack_ns)"
+
+func TestAShepherdOutlastsSignalsThatItsProcessesStillGet(t *testing.T) {
+	const usual = "SigIgn: 0000000000000000 50000"
+	carelessly := []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU}
+	signal.Ignore(carelessly...) // as nohup or a shell may start the daemon
+	defer signal.Reset(carelessly...)
+	defer signal.Notify(make(chan os.Signal, 1), carelessly...) // Reset alone does not undo Ignore
+	o := emulated(t).job("echo $PPID; " + inheritance + "; echo up; " + untilGo).start().says("up")
+	o.running()
+	lines := strings.Split(o.output(), "\n")
+	equal(t, "the script's inheritance", lines[1], usual)
+	for _, command := range []string{inheritance, inheritance + " # after a task"} {
+		for _, ending := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGTSTP} {
+			must(0, syscall.Kill(must(strconv.Atoi(lines[0])), ending))
+		}
+		equal(t, "a task's inheritance", o.run(command), usual)
+	}
+	o.touch("go")
+	o.ends(0, "")
 }

@@ -37,6 +37,7 @@ func (s Socket) Start(program string, plan *Plan) (*os.Process, error) {
 		return nil, err
 	}
 	defer input.Close()
+	defer slacken()()
 	return os.StartProcess(program, []string{"kerf-shepherd", filepath.Base(plan.Folder)}, &os.ProcAttr{
 		Dir:   "/",
 		Env:   []string{"GOMAXPROCS=1"}, // fewer threads to start

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -45,7 +44,7 @@ type shepherd struct {
 	exit      *syscall.WaitStatus
 }
 
-// Serve is the program kerf-shepherd. It must be called on the main thread, locked.
+// Serve is the program kerf-shepherd. It must be called on the main thread, locked. It returns only if it cannot take the job.
 func Serve(args []string) error {
 	if len(args) > 1 && args[1] == limitStage {
 		return execLimited(args[2:])
@@ -65,18 +64,27 @@ func Serve(args []string) error {
 	if err != nil {
 		return err
 	}
-	// Caught signals are reset for a child, and ignored ones are not. A daemon under nohup has some.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
-	unix.CloseOnExec(listenerFD)
-	closeInherited()
+	sealInherited()
 	s.want, s.status = s.plan.Want, Status{Version: Version, User: s.plan.User.Name}
 	go s.accept()
-	s.run()
-	err = send(result, s.status)
+	go func() {
+		s.run()
+		s.depart(result)
+	}()
+	s.reap() // here, because each wake-up of a locked goroutine costs a change of threads
+	return nil
+}
+
+// depart ends the program once its watchers have the final status.
+func (s *shepherd) depart(result io.Writer) {
+	err := send(result, s.status)
 	close(s.ended)
 	s.mu.Lock() // for good: no further watcher is added
 	s.watchers.Wait()
-	return err
+	if err != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
 }
 
 func (s *shepherd) readPlan() error {
@@ -102,8 +110,9 @@ func (s *shepherd) readPlan() error {
 
 // run takes the job from its start to its final status.
 func (s *shepherd) run() {
-	go s.reap()
-	if err := s.begin(); err != nil {
+	err := s.begin()
+	ignoreEndings()
+	if err != nil {
 		s.mu.Lock()
 		s.status.Outcome, s.status.Comment, s.killAt = NotStarted, err.Error(), time.Now()
 		s.mu.Unlock()
