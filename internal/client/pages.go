@@ -3,6 +3,7 @@ package client
 import (
 	"iter"
 
+	"github.com/kerf-hpc/kerf/internal/ahead"
 	"github.com/kerf-hpc/kerf/internal/api"
 )
 
@@ -24,25 +25,13 @@ func Objects(c *Conn, query api.ObjectQuery) iter.Seq2[api.ObjectPage, error] {
 
 // pages fetches each page while the caller works on the one before.
 func pages[Q, A any](c *Conn, op api.Op[Q, A], first Q, advance func(*Q, A) bool) iter.Seq2[A, error] {
-	type result struct {
-		page A
-		err  error
-	}
-	return func(yield func(A, error) bool) {
-		query := first
-		page, err := Call(c, op, query)
-		for err == nil && advance(&query, page) {
-			next := make(chan result, 1)
-			go func() {
-				page, err := Call(c, op, query)
-				next <- result{page, err}
-			}()
-			if !yield(page, nil) {
+	return ahead.Of(1, func(yield func(A, error) bool) {
+		for query, more := first, true; more; {
+			page, err := Call(c, op, query)
+			more = err == nil && advance(&query, page)
+			if !yield(page, err) {
 				return
 			}
-			fetched := <-next
-			page, err = fetched.page, fetched.err
 		}
-		yield(page, err)
-	}
+	})
 }

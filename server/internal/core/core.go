@@ -16,11 +16,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/kerf-hpc/kerf/internal/ahead"
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
-	"github.com/kerf-hpc/kerf/server/internal/ahead"
 	"github.com/kerf-hpc/kerf/server/internal/history"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 	"github.com/kerf-hpc/kerf/server/internal/state"
@@ -130,7 +130,7 @@ func load(snapshot io.Reader) (*state.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored.Load(ahead.Of(stored.Jobs))
+	return stored.Load(ahead.Of(5, stored.Jobs))
 }
 
 func (c *Core) past(id job.ID) *job.Job {

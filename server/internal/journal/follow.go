@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/kerf-hpc/kerf/server/internal/ahead"
+	"github.com/kerf-hpc/kerf/internal/ahead"
 )
 
 // gap is a log that lacks records that it once held.
@@ -65,7 +65,7 @@ func (j *Journal) follow(ctx context.Context) (elected bool, err error) {
 
 // replay applies records until the stream has no more.
 func (j *Journal) replay(ctx context.Context) error {
-	for data, err := range ahead.Of(j.stream.after(ctx, j.applied.Load())) {
+	for data, err := range ahead.Of(5, j.stream.after(ctx, j.applied.Load())) {
 		if err != nil {
 			return err
 		}

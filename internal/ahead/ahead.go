@@ -3,16 +3,14 @@ package ahead
 
 import "iter"
 
-const distance = 4
-
-// Of yields what items does, and reads a few further meanwhile. Nothing is being read once it has returned.
-func Of[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
+// Of yields what items does, and meanwhile reads up to distance further. Nothing is being read once it has returned.
+func Of[T any](distance int, items iter.Seq2[T, error]) iter.Seq2[T, error] {
 	type result struct {
 		item T
 		err  error
 	}
 	return func(yield func(T, error) bool) {
-		results, unwanted := make(chan result, distance), make(chan struct{})
+		results, unwanted := make(chan result, distance-1), make(chan struct{})
 		go func() {
 			defer close(results)
 			for item, err := range items {

@@ -7,10 +7,11 @@ import (
 )
 
 func TestItemsComeInOrderAndReadingEndsWithTheLoop(t *testing.T) {
+	const distance = 4
 	for _, wanted := range []int{1, distance, 100} {
 		reading := true
 		var got, want []int
-		for item, err := range Of(func(yield func(int, error) bool) {
+		for item, err := range Of(distance, func(yield func(int, error) bool) {
 			defer func() { reading = false }()
 			for i := 0; yield(i, map[bool]error{true: io.EOF}[i == wanted]); {
 				i++
