@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"net"
+	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/unixsock"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -34,7 +35,7 @@ type Conn struct {
 	dir   string
 	turn  sync.Mutex // held for a whole call
 	state sync.Mutex // guards what follows
-	link  net.Conn   // nil while broken
+	link  *os.File   // nil while broken
 	done  bool
 }
 
@@ -44,7 +45,7 @@ func Dial() (*Conn, error) { return DialDir(Dir()) }
 // DialDir connects to the cluster in a folder. It fails only if waiting could not help:
 // a daemon that was killed leaves its socket behind, and the first call then waits for its return.
 func DialDir(dir string) (*Conn, error) {
-	link, err := dialSocket(dir)
+	link, err := unixsock.Dial(Socket(dir))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR):
 		return nil, unavailable(dir, `no daemon is running; start one with "kerf up", or set KERF_DIR`)
@@ -56,24 +57,6 @@ func DialDir(dir string) (*Conn, error) {
 
 func unavailable(dir string, cause any) error {
 	return api.Errorf(api.Unavailable, "cannot connect to server at %s (errno=%d): %v", dir, api.Unavailable, cause)
-}
-
-// dialSocket goes through a descriptor where the path is too long for a socket's address.
-func dialSocket(dir string) (net.Conn, error) {
-	path := Socket(dir)
-	if len(path) >= len(unix.RawSockaddrUnix{}.Path) {
-		folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return nil, err
-		}
-		defer unix.Close(folder)
-		path = Socket("/proc/self/fd/" + strconv.Itoa(folder))
-	}
-	link, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
-	if err != nil {
-		return nil, err
-	}
-	return link, nil
 }
 
 // Close ends the connection, and any call in progress.
@@ -94,14 +77,14 @@ func (c *Conn) drop() {
 	}
 }
 
-func (c *Conn) connect() (link net.Conn, err error) {
+func (c *Conn) connect() (link *os.File, err error) {
 	c.state.Lock()
 	defer c.state.Unlock()
 	if c.done {
 		return nil, errClosed
 	}
 	if c.link == nil {
-		c.link, err = dialSocket(c.dir)
+		c.link, err = unixsock.Dial(Socket(c.dir))
 	}
 	return c.link, err
 }

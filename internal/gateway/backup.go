@@ -5,11 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/unixsock"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -48,11 +49,8 @@ func (p pieces) Write(data []byte) (n int, err error) {
 
 // FetchBackup copies a backup from the daemon of a folder.
 func FetchBackup(dir string, w io.Writer) error {
-	var link net.Conn
-	if err := throughFolder(dir, func(socket string) (err error) {
-		link, err = net.Dial("unix", socket)
-		return err
-	}); err != nil {
+	link, err := unixsock.Dial(client.Socket(dir))
+	if err != nil {
 		return fmt.Errorf("no server answers in %s: start it, or give its folder with --dir", dir)
 	}
 	defer link.Close()

@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/bus"
 	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/unixsock"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -164,7 +165,7 @@ func TestBackup(t *testing.T) {
 // exchange sends bytes, and returns the replies that come before the gateway hangs up.
 func (r rig) exchange(input []byte) (replies []api.Reply) {
 	var link *net.UnixConn
-	must(0, throughFolder(r.Dir, func(socket string) (err error) {
+	must(0, unixsock.Reach(client.Socket(r.Dir), func(socket string) (err error) {
 		link, err = net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
 		return err
 	}))

@@ -5,33 +5,23 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/client"
+	"github.com/kerf-hpc/kerf/internal/unixsock"
 )
-
-// throughFolder calls use with a short path to a folder's socket, whose own may not fit an address.
-func throughFolder(dir string, use func(socket string) error) error {
-	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(folder)
-	return use(client.Socket("/proc/self/fd/" + strconv.Itoa(folder)))
-}
 
 // listen replaces the socket in one step: a command that finds none does not wait for the daemon.
 func listen(dir string, mode os.FileMode) (listener *net.UnixListener, err error) {
-	err = throughFolder(dir, func(socket string) error {
-		draft := socket + ".new"
-		os.Remove(draft)
-		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: draft}); err != nil {
+	draft := client.Socket(dir) + ".new"
+	os.Remove(draft)
+	err = unixsock.Reach(draft, func(short string) error {
+		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: short}); err != nil {
 			return err
 		}
 		listener.SetUnlinkOnClose(false)
-		if err := errors.Join(os.Chmod(draft, mode), os.Rename(draft, socket)); err != nil {
+		if err := errors.Join(os.Chmod(draft, mode), os.Rename(draft, client.Socket(dir))); err != nil {
 			listener.Close()
 			return err
 		}

@@ -7,13 +7,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/stream"
+	"github.com/kerf-hpc/kerf/internal/unixsock"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -25,9 +25,7 @@ type Socket string
 
 // Start runs the program as the shepherd of a plan. The socket takes calls as soon as Start returns.
 func (s Socket) Start(program string, plan *Plan) (*os.Process, error) {
-	listener, err := s.open(func(fd int, address unix.Sockaddr) error {
-		return errors.Join(unix.Bind(fd, address), unix.Listen(fd, unix.SOMAXCONN))
-	})
+	listener, err := unixsock.Listen(string(s))
 	if err != nil {
 		return nil, err
 	}
@@ -46,30 +44,8 @@ func (s Socket) Start(program string, plan *Plan) (*os.Process, error) {
 	})
 }
 
-// open reaches the socket through its folder's descriptor, since an address holds only 107 bytes.
-func (s Socket) open(use func(fd int, address unix.Sockaddr) error) (*os.File, error) {
-	path := string(s)
-	if len(path) > 100 {
-		folder, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return nil, err
-		}
-		defer unix.Close(folder)
-		path = "/proc/self/fd/" + strconv.Itoa(folder) + "/" + filepath.Base(path)
-	}
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := use(fd, &unix.SockaddrUnix{Name: path}); err != nil {
-		unix.Close(fd)
-		return nil, fmt.Errorf("socket %s: %w", s, err)
-	}
-	return os.NewFile(uintptr(fd), string(s)), nil
-}
-
 func (s Socket) ask(request Request) (*os.File, error) {
-	conn, err := s.open(unix.Connect)
+	conn, err := unixsock.Dial(string(s))
 	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ENOENT) {
 		return nil, ErrGone
 	} else if err != nil {

@@ -42,4 +42,3 @@ func setLimit(resource int, limit uint64) {
 		_ = syscall.Setrlimit(resource, &syscall.Rlimit{Cur: present.Max, Max: present.Max})
 	}
 }
-
