@@ -17,6 +17,8 @@ const (
 	// leastPercent is the garbage that a growing heap may gather between collections, in percent of what is live.
 	leastPercent   = 30
 	growingPercent = 400
+	// mostCollections in a second spares a small daemon that relays much output.
+	mostCollections = 5
 	// A daemon is quiet while it allocates less than this share of its heap in a second.
 	quietShare = 50
 	// With fewer threads, a collection and a snapshot take all, and requests wait behind them.
@@ -55,7 +57,8 @@ func paceCollector(ctx context.Context) {
 			debug.FreeOSMemory() // the runtime would take minutes
 			room = 0
 		} else if room = max(room, needed); growing.Load() == 0 {
-			debug.SetGCPercent(int(100 * (room - live) / live))
+			churn := min((allocated-allocatedBefore)/mostCollections, mostSpare)
+			debug.SetGCPercent(int(100 * max(room-live, churn) / live))
 		}
 		if allocatedBefore = allocated; live > largeHeap && runtime.GOMAXPROCS(0) < leastThreads {
 			runtime.GOMAXPROCS(leastThreads)
