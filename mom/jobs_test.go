@@ -194,7 +194,7 @@ const inheritance = "echo $(grep SigIgn /proc/self/status) $(cat /proc/self/time
 
 func TestAShepherdOutlastsSignalsThatItsProcessesStillGet(t *testing.T) {
 	const usual = "SigIgn: 0000000000000000 50000"
-	carelessly := []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU}
+	carelessly := []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT}
 	signal.Ignore(carelessly...) // as nohup or a shell may start the daemon
 	defer signal.Reset(carelessly...)
 	defer signal.Notify(make(chan os.Signal, 1), carelessly...) // Reset alone does not undo Ignore

@@ -3,6 +3,7 @@ package shepherd
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 	"unsafe"
@@ -38,12 +39,25 @@ func (s *shepherd) shedInheritance() {
 		unix.Close(fd)
 	}
 	unix.Umask(s.plan.Umask)
-	// A shell ignores these in what it runs for $(...), and os/signal cannot tell.
-	for _, stop := range []syscall.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
-		const maskSize = 8
-		var byDefault [4]uint64
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(stop), uintptr(unsafe.Pointer(&byDefault)), 0, maskSize, 0, 0)
+	heedIgnoredSignals()
+}
+
+// heedIgnoredSignals undoes what shells and posix_spawn leave ignored in their children, which os/signal cannot tell.
+func heedIgnoredSignals() {
+	const lastSignal, ignored = 64, 1
+	for number := syscall.Signal(1); number <= lastSignal; number++ {
+		var present sigaction
+		if exchangeAction(number, nil, &present); present.handler == ignored && !slices.Contains(endings, os.Signal(number)) {
+			exchangeAction(number, &sigaction{}, nil)
+		}
 	}
+}
+
+// sigaction is the kernel's. Its zero value asks for the signal's default.
+type sigaction struct{ handler, flags, restorer, mask uintptr }
+
+func exchangeAction(number syscall.Signal, next, present *sigaction) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(present)), unsafe.Sizeof(next.mask), 0, 0)
 }
 
 // sealInherited keeps from the job the shepherd's socket, and what the daemon's own parent left open.
