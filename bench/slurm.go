@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/kerf-hpc/kerf/internal/hostname"
 )
 
 // slurmSettings is Slurm at its fastest on one host: no accounting, no cgroups, and no pause between scheduling passes.
@@ -67,7 +69,7 @@ func (l *lab) startSlurm() batchSystem {
 	dir := must(os.MkdirTemp("/run", "kerf-bench-")) // munge distrusts anything beneath /tmp
 	l.atEnd(func() { check(os.RemoveAll(dir)) })
 	in := func(name string) string { return filepath.Join(dir, name) }
-	host, _, _ := strings.Cut(must(os.Hostname()), ".")
+	host := hostname.Short(must(os.Hostname()))
 	port := freePorts(2)
 	settings := strings.NewReplacer("HOST", host, "DIR", dir, "PORT1", fmt.Sprint(port), "PORT2", fmt.Sprint(port+1)).Replace(slurmSettings)
 	check(errors.Join(os.Chmod(dir, 0o755), os.Mkdir(in("controller"), 0o755), os.Mkdir(in("node"), 0o755),

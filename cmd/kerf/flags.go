@@ -7,13 +7,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/internal/daemon"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/layout"
 )
 
@@ -86,8 +86,7 @@ func notedLayout(settings daemon.Settings) (*layout.Layout, error) {
 
 func shortHostname() string {
 	name, _ := os.Hostname()
-	name, _, _ = strings.Cut(name, ".")
-	return cmp.Or(name, "localhost")
+	return cmp.Or(hostname.Short(name), "localhost")
 }
 
 // flagsAnywhere lets options follow operands, as in "kerf token mom --ttl 5m". The parser stops at the first operand.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -59,8 +60,7 @@ func admits(entries []string, applies func(entry string) bool) bool {
 // fitsHost lets an entry have a domain, as a PBS site's do, though hosts join under their short names.
 func fitsHost(pattern, host string) bool {
 	pattern, host = strings.ToLower(pattern), strings.ToLower(host)
-	short, _, _ := strings.Cut(pattern, ".")
-	return fits(pattern, host) || short == host
+	return fits(pattern, host) || hostname.Short(pattern) == host
 }
 
 func fits(pattern, text string) bool {

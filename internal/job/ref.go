@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/hostname"
 )
 
 // Ref is a job as a user names it: 17, 17.head, 17[], 17[3] or 17[3-5].head.
@@ -38,9 +40,7 @@ func ParseRef(text string) (Ref, error) {
 
 // IsOn reports whether the name belongs to a server, whose domain may be left out or added.
 func (r Ref) IsOn(server string) bool {
-	typed, _, _ := strings.Cut(r.Server, ".")
-	short, _, _ := strings.Cut(server, ".")
-	return typed == "" || strings.EqualFold(typed, short)
+	return hostname.Short(r.Server) == "" || hostname.Same(r.Server, server)
 }
 
 // On returns the full name, with the server as typed or else the given one.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/cmdline"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
@@ -139,7 +140,5 @@ func namesHost(host, rest string) bool {
 		return !strings.Contains(host, "/")
 	}
 	self, _ := os.Hostname()
-	self, _, _ = strings.Cut(self, ".")
-	host, _, _ = strings.Cut(host, ".")
-	return host == "localhost" || host == self
+	return hostname.Same(host, "localhost") || hostname.Same(host, self)
 }

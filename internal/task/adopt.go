@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kerf-hpc/kerf/internal/cmdline"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/stream"
 )
 
@@ -75,10 +76,9 @@ func adopt(jobID string, pids []int) ([]string, error) {
 	}
 	// An emulated host has another name than its machine. The shepherd checks that it is on ours.
 	s := session{job: jobID}
-	short := func(host string) string { return strings.Split(host, ".")[0] }
 	here, _ := os.Hostname()
 	for _, host := range j.Run.Placement.Hosts() {
-		if short(host) == short(here) {
+		if hostname.Same(host, here) {
 			s.host = host
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/internal/wire"
@@ -101,7 +102,7 @@ func (r *run) host(name string) (string, error) {
 	} else if r.parts[name] != nil {
 		return name, nil
 	}
-	if at := slices.IndexFunc(r.hosts, func(host string) bool { return strings.EqualFold(state.ShortName(host), state.ShortName(name)) }); at >= 0 {
+	if at := slices.IndexFunc(r.hosts, func(host string) bool { return hostname.Same(host, name) }); at >= 0 {
 		return r.hosts[at], nil
 	}
 	return "", api.Errorf(api.UnknownNode, "host %+.80q is not part of job %s; $PBS_NODEFILE lists those that are", name, r.id.Job)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -162,6 +163,5 @@ func (s *Scheduler) findHost(name string) *host {
 }
 
 func sameHost(known, typed string) bool {
-	short, _, _ := strings.Cut(known, ".")
-	return strings.EqualFold(known, typed) || strings.EqualFold(short, typed)
+	return strings.EqualFold(known, typed) || strings.EqualFold(hostname.Short(known), typed)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/config"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/vnode"
@@ -56,7 +57,7 @@ func (s *State) Hosts() iter.Seq2[string, *Host] { return maps.All(s.hosts) }
 // Locate returns the host of a host's or a vnode's name, and the vnode's index or momapi.WholeHost.
 func (s *State) Locate(name string) (*Host, int, error) {
 	hostName, _, isVnode := strings.Cut(name, "[")
-	if h := cmp.Or(s.hosts[hostName], s.hosts[ShortName(hostName)]); h != nil && !isVnode {
+	if h := cmp.Or(s.hosts[hostName], s.hosts[hostname.Short(hostName)]); h != nil && !isVnode {
 		return h, momapi.WholeHost, nil
 	} else if h != nil {
 		if index := slices.IndexFunc(h.Hardware.Vnodes, func(v vnode.Vnode) bool { return v.Name == name }); index >= 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -87,7 +88,7 @@ func (e *edit) editServer() error {
 		return api.Errorf(api.InvalidRequest, "Invalid request: the %s can only be set and listed", e.Object)
 	}
 	for _, name := range e.Names {
-		if e.Object == api.Server && !slices.Contains([]string{allNames, "default", ShortName(e.state.name)}, ShortName(name)) {
+		if e.Object == api.Server && !slices.Contains([]string{allNames, "default", hostname.Short(e.state.name)}, hostname.Short(name)) {
 			return api.Errorf(api.InvalidRequest, "Invalid request: this server is %s, not %+.80q", e.state.name, name)
 		}
 	}

@@ -5,8 +5,6 @@
 package state
 
 import (
-	"strings"
-
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
@@ -164,12 +162,6 @@ func (c Caller) Need(access attr.Access, deed string) error {
 		return nil
 	}
 	return api.Errorf(api.Unauthorized, "Unauthorized Request: only %ss may %s, and %s is not in the server's %[1]ss", access, deed, c)
-}
-
-// ShortName returns a host's name without its domain.
-func ShortName(host string) string {
-	short, _, _ := strings.Cut(host, ".")
-	return short
 }
 
 // ChangedRuns takes Runs out of the outbox, ahead of the rest.
