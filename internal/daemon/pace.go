@@ -17,8 +17,8 @@ const (
 	// leastPercent is the garbage that a growing heap may gather between collections, in percent of what is live.
 	leastPercent   = 30
 	growingPercent = 400
-	// mostCollections in a second spares a small daemon that relays much output.
-	mostCollections = 5
+	// mostCollections in a second spares a small daemon that relays much output or takes many jobs.
+	mostCollections = 2
 	// A daemon is quiet while it allocates less than this share of its heap in a second.
 	quietShare = 50
 	// With fewer threads, a collection and a snapshot take all, and requests wait behind them.
