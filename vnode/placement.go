@@ -34,3 +34,13 @@ func (p Placement) Hosts() []string {
 	}
 	return hosts
 }
+
+// Whole returns all of one vnode.
+func (h *Host) Whole(index int) Slice {
+	v := h.Vnodes[index]
+	slice := Slice{Vnode: index, CPUs: v.CPUs, Mem: v.Mem}
+	if v.GPU != nil {
+		slice.GPUs = 1
+	}
+	return slice
+}

@@ -38,6 +38,9 @@ type Submission struct {
 	WorkDir   string         `cbor:"5,keyasint,omitempty"`
 	Arguments string         `cbor:"6,keyasint,omitempty"`
 	Terminal  *job.Terminal  `cbor:"7,keyasint,omitempty"`
+	// Quiet says that qsub will print no warning, so the job is to carry Warnings and the server's own.
+	Quiet    bool     `cbor:"8,keyasint,omitempty"`
+	Warnings []string `cbor:"9,keyasint,omitempty"`
 }
 
 // Submitted is the id of a new job.

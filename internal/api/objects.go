@@ -22,6 +22,7 @@ const (
 	Resource Object = "resource"
 	Hook     Object = "hook"
 	Account  Object = "account"
+	Project  Object = "project"
 	User     Object = "user"
 	Vnode    Object = "vnode"       // only listed
 	Resv     Object = "reservation" // only listed
@@ -84,6 +85,8 @@ type Reservation struct {
 	Resources []attr.Setting `cbor:"4,keyasint,omitempty"` // Resource_List.select and .place
 	Users     []string       `cbor:"5,keyasint,omitempty"` // who may submit to it; its owner if empty
 	Hosts     []string       `cbor:"6,keyasint,omitempty"` // makes it a maintenance reservation
+	Account   string         `cbor:"7,keyasint,omitempty"`
+	Project   string         `cbor:"8,keyasint,omitempty"`
 }
 
 // Reserved is a confirmed reservation. One that cannot be confirmed is refused.

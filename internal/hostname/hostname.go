@@ -1,13 +1,39 @@
-// Package hostname compares the names of hosts, which people type with a domain or without.
+// Package hostname is the one rule for the names of hosts, which people type in any letter case,
+// and with a domain or without.
 package hostname
 
-import "strings"
+import (
+	"net/netip"
+	"strings"
+)
 
-// Short returns a name without its domain.
+// Short returns a name without its domain. An address has none.
 func Short(name string) string {
-	short, _, _ := strings.Cut(name, ".")
+	short, _, dotted := strings.Cut(name, ".")
+	if dotted && isAddress(name) {
+		return name
+	}
 	return short
 }
 
-// Same reports whether two names differ only in their domains and letter case.
-func Same(a, b string) bool { return strings.EqualFold(Short(a), Short(b)) }
+func isAddress(name string) bool {
+	_, err := netip.ParseAddr(name)
+	return err == nil
+}
+
+// Key is equal for all names that are the Same, so it can index them.
+func Key(name string) string { return strings.ToLower(Short(name)) }
+
+// Same reports whether two names mean one host. Their domains count only if both have one.
+func Same(a, b string) bool {
+	a, b = strings.TrimSuffix(a, "."), strings.TrimSuffix(b, ".")
+	return strings.EqualFold(a, b) || strings.EqualFold(Short(a), b) || strings.EqualFold(a, Short(b))
+}
+
+// Fits is Same for a pattern, which may begin with "*".
+func Fits(pattern, name string) bool {
+	if suffix, wild := strings.CutPrefix(pattern, "*"); wild {
+		return strings.HasSuffix(strings.ToLower(name), strings.ToLower(suffix))
+	}
+	return Same(pattern, name)
+}

@@ -159,6 +159,8 @@ type Spec struct {
 	// Groups is all the owner's groups, for the ACLs of queues that it moves to.
 	Groups []string `cbor:"31,keyasint,omitempty"`
 	Origin string   `cbor:"32,keyasint,omitempty"` // the queue that it was submitted to
+	// Warnings are those that qsub could not print. They begin the job's standard error.
+	Warnings []string `cbor:"33,keyasint,omitempty"`
 }
 
 // Walltime returns the job's limit in seconds, or 0 if it has none.
