@@ -64,7 +64,7 @@ func readHeader(script []byte, prefix string, flags []cli.Flag) (header, error) 
 			h.warnOnce("line %d is ignored: write %s in that letter case", l.number, prefix)
 		case prefix == "#PBS" && strings.HasPrefix(line, "#SBATCH") && !bytes.Contains(script[:min(len(script), 1<<12)], []byte(prefix)):
 			h.warnOnce("line %d is ignored: #SBATCH lines are for Slurm, and this system reads #PBS lines", l.number)
-		case line != "" && line[0] != '#' && line != ":":
+		case isCommand(line):
 			h.warnOfLate(l, line, prefix)
 			return h, nil
 		}
@@ -81,6 +81,9 @@ func (l *lines) continued(text, prefix string) string {
 	}
 	return joined.String() + text
 }
+
+// isCommand takes a line without blanks at its ends. A lone colon is an old way to begin a script.
+func isCommand(line string) bool { return line != "" && line[0] != '#' && line != ":" }
 
 func isOption(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "-") }
 

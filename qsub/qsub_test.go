@@ -9,7 +9,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kerf-hpc/kerf/internal/job"
-	"github.com/kerf-hpc/kerf/internal/typed"
 )
 
 func TestVariables(t *testing.T) {
@@ -55,9 +54,41 @@ func TestHowAScriptIsSavedChangesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		script := "#!/bin/sh\n" + strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "") + "\n"
 		want, wantErr := readHeader([]byte(script), "#PBS", flags)
-		got, err := readHeader(typed.Clean([]byte("\ufeff"+strings.ReplaceAll(script, "\n", "\r\n"))), "#PBS", flags)
+		got, err := readHeader(asUnixScript([]byte("\ufeff"+strings.ReplaceAll(script, "\n", "\r\n"))), "#PBS", flags)
 		if diff := cmp.Diff(want, got, cmp.AllowUnexported(header{}, directive{})); diff != "" || (err == nil) != (wantErr == nil) {
 			t.Fatal(diff, err, wantErr)
 		}
 	})
+}
+
+func TestAUnixScriptKeepsItsCarriageReturns(t *testing.T) {
+	for name, script := range map[string]string{
+		"a here-document":          "#!/bin/sh\ncat <<END\nGET / HTTP/1.1\r\n\r\nEND\n",
+		"a string on line 1":       "printf 'a\r\nb'\n",
+		"a progress bar":           "printf '1%%\r2%%\r3%%\r'\n",
+		"no final line end":        "printf 'a\rb\rc'",
+		"a table after the script": "#!/bin/sh\ntail -2 $0; exit\na,b\r\n1,2\r\n",
+		"an archive":               "#!/bin/sh\nexit\n\x1f\x8b\x00\r\n\xff",
+	} {
+		if got := string(asUnixScript([]byte(script))); got != script {
+			t.Errorf("with %s, %q became %q", name, script, got)
+		}
+	}
+}
+
+func TestOtherSystemsLineEndsAreUndone(t *testing.T) {
+	for saved, want := range map[string]string{
+		"#!/bin/sh\r\necho a\r\necho b":          "#!/bin/sh\necho a\necho b",
+		"echo a\r\necho b\r\n":                   "echo a\necho b\n",
+		"#!/bin/sh\r\necho a\r\necho added\n":    "#!/bin/sh\necho a\necho added\n",
+		"#!/bin/sh\n#PBS -h\necho a\r\ntrue\r\n": "#!/bin/sh\n#PBS -h\necho a\ntrue\n",
+		"#!/bin/sh\r\nprintf 'a\rb'\r\n":         "#!/bin/sh\nprintf 'a\rb'\n",
+		"#!/bin/sh\recho a\r":                    "#!/bin/sh\necho a\n",
+		"echo a\recho b\r":                       "echo a\necho b\n",
+		"\xff\xfel\x00s\x00\r\x00\n\x00":         "ls\n",
+	} {
+		if got := string(asUnixScript([]byte(saved))); got != want {
+			t.Errorf("%q became %q, not %q", saved, got, want)
+		}
+	}
 }

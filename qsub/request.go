@@ -19,7 +19,6 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/jobopts"
 	"github.com/kerf-hpc/kerf/internal/render"
-	"github.com/kerf-hpc/kerf/internal/typed"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -96,7 +95,7 @@ func (r *request) readScript(line cmdline.Line, interactive bool) (string, error
 	case strings.HasPrefix(string(script[:min(4, len(script))]), "\x7fELF"):
 		return "", errors.New("this is a program, not a script; submit it with: qsub -- /path/to/program")
 	}
-	r.Script = typed.Clean(script)
+	r.Script = asUnixScript(script)
 	return name, nil
 }
 
