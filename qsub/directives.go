@@ -62,8 +62,6 @@ func readHeader(script []byte, prefix string, flags []cli.Flag) (header, error) 
 			}
 		case len(line) > len(prefix) && strings.EqualFold(line[:len(prefix)], prefix) && isOption(line[len(prefix):]):
 			h.warnOnce("line %d is ignored: write %s in that letter case", l.number, prefix)
-		case prefix == "#PBS" && strings.HasPrefix(line, "#SBATCH") && !bytes.Contains(script[:min(len(script), 1<<12)], []byte(prefix)):
-			h.warnOnce("line %d is ignored: #SBATCH lines are for Slurm, and this system reads #PBS lines", l.number)
 		case isCommand(line):
 			h.warnOfLate(l, line, prefix)
 			return h, nil

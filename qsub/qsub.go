@@ -23,7 +23,8 @@ func App() *cli.App {
 		ArgsUsage: "[SCRIPT | - | -- COMMAND [ARGUMENT...]]",
 		Description: `Submits a script, or standard input, or one command, and prints the job's id.
 Options may also stand in #PBS lines above the script's first command. The command line wins
-over those, option by option and resource by resource.`,
+over those, option by option and resource by resource. A script that has only Slurm's #SBATCH
+lines is refused, with the #PBS lines that mean the same.`,
 		Flags: append(jobopts.Flags("h", "v", "J"),
 			cmdline.Values("J", "submit an array with these `indices`: FIRST-LAST[:STEP][,...][%MOST_RUNNING]", "t"),
 			cmdline.Switch("h", "hold the job until qrls releases it"),
@@ -107,9 +108,11 @@ func because(j *job.Job) string {
 	return ": " + j.Comment
 }
 
+const defaultPrefix = "#PBS"
+
 func directivePrefix(c *cli.Context) string {
 	if c.IsSet("C") {
 		return c.String("C")
 	}
-	return cmp.Or(os.Getenv("PBS_DPREFIX"), "#PBS")
+	return cmp.Or(os.Getenv("PBS_DPREFIX"), defaultPrefix)
 }

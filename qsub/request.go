@@ -38,7 +38,11 @@ func read(c *cli.Context) (*request, error) {
 		return nil, err
 	}
 	r.Settings = []attr.Setting{{Name: "Job_Name", Value: name}}
-	header, err := readHeader(r.Script, directivePrefix(c), c.App.Flags)
+	prefix := directivePrefix(c)
+	if err := refuseSlurm(r.Script, prefix); err != nil {
+		return nil, err
+	}
+	header, err := readHeader(r.Script, prefix, c.App.Flags)
 	if err != nil {
 		return nil, err
 	}
