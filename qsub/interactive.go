@@ -2,8 +2,10 @@ package qsub
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -20,11 +22,7 @@ import (
 // interact submits a job and joins the caller to it. The job ends with this process, however that ends.
 func interact(conn *client.Conn, request *request) error {
 	request.Terminal = describeTerminal()
-	// Without a terminal, standard output is the job's alone.
-	notices := os.Stderr
-	if request.Terminal.PTY {
-		notices = os.Stdout
-	}
+	notices := noticesFor(request)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	id, err := submit(conn, request)
@@ -42,19 +40,29 @@ func interact(conn *client.Conn, request *request) error {
 	var caught atomic.Int32
 	go deleteOnSignal(signals, id, &caught)
 
-	status, err := attend(conn, id, notices)
+	status, err := attend(conn, id, notices, request.value("Join_Path"))
 	switch {
 	case caught.Load() != 0:
 		return cli.Exit(fmt.Sprintf("job %s deleted", id), 128+int(caught.Load()))
 	case err != nil:
 		return err
-	case request.Command != nil:
+	case request.Command != nil || request.blocks():
 		return cmdline.Exit(status)
 	}
 	return nil // as in PBS, whatever the shell's last command did
 }
 
-func attend(conn *client.Conn, id string, notices *os.File) (int, error) {
+func noticesFor(request *request) io.Writer {
+	switch {
+	case request.hideID:
+		return io.Discard
+	case request.Terminal.PTY:
+		return os.Stdout
+	}
+	return os.Stderr // without a terminal, standard output is the job's alone
+}
+
+func attend(conn *client.Conn, id string, notices io.Writer, join string) (int, error) {
 	fmt.Fprintf(notices, "qsub: waiting for job %s to start\n", id)
 	j, err := await(conn, api.WaitFor{Job: id, Start: true})
 	if err != nil {
@@ -64,11 +72,24 @@ func attend(conn *client.Conn, id string, notices *os.File) (int, error) {
 		return 0, fmt.Errorf("job %s apparently deleted%s", id, because(j))
 	}
 	fmt.Fprintf(notices, "qsub: job %s ready\n\n", id)
-	status, err := task.Interact(id)
+	status, err := interactJoined(id, join)
 	if err == nil {
 		fmt.Fprintf(notices, "\nqsub: job %s completed\n", id)
 	}
 	return status, err
+}
+
+// interactJoined sends both of the job's streams to the one of this process that -j names.
+func interactJoined(id, join string) (int, error) {
+	stdout, stderr := os.Stdout, os.Stderr
+	defer func() { os.Stdout, os.Stderr = stdout, stderr }()
+	switch strings.ToLower(join) {
+	case "oe":
+		os.Stderr = stdout
+	case "eo":
+		os.Stdout = stderr
+	}
+	return task.Interact(id)
 }
 
 func describeTerminal() *job.Terminal {

@@ -24,15 +24,18 @@ func App() *cli.App {
 		Description: `Submits a script, or standard input, or one command, and prints the job's id.
 Options may also stand in #PBS lines above the script's first command. The command line wins
 over those, option by option and resource by resource. A script that has only Slurm's #SBATCH
-lines is refused, with the #PBS lines that mean the same.`,
+lines is refused, with the #PBS lines that mean the same.
+A COMMAND runs with no shell, unless -S or -I is given.
+When standard error is the same pipe or file as standard output, qsub prints only the id or a
+refusal, and its warnings go to the job's own standard error.`,
 		Flags: append(jobopts.Flags("h", "v", "J"),
 			cmdline.Values("J", "submit an array with these `indices`: FIRST-LAST[:STEP][,...][%MOST_RUNNING]", "t"),
 			cmdline.Switch("h", "hold the job until qrls releases it"),
-			cmdline.Switch("I", "run interactively, on this terminal"),
+			cmdline.Switch("I", "run a shell or the COMMAND interactively, on this terminal; of a SCRIPT only the directives count"),
 			cmdline.Values("v", "give the job `variables`: NAME=VALUE or NAME, with commas between"),
 			cmdline.Switch("V", "give the job all variables of this environment"),
 			cmdline.Value("C", "the `prefix` of directives (default $PBS_DPREFIX, else #PBS); empty reads none"),
-			cmdline.Switch("z", "do not print the job's id"),
+			cmdline.Switch("z", "do not print the job's id, or with -I the notices that name it"),
 			cmdline.Switch("f", "stay in the foreground, as qsub always does"),
 			// These are refused, each with its alternative.
 			&cli.BoolFlag{Name: "X", Hidden: true},
@@ -61,7 +64,7 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if !request.quiet {
+	if !request.hideID {
 		fmt.Println(id)
 	}
 	if request.blocks() {
@@ -71,9 +74,13 @@ func run(c *cli.Context) error {
 }
 
 func submit(conn *client.Conn, request *request) (string, error) {
+	if request.Quiet {
+		request.Warnings = request.warnings
+	}
 	submitted, err := client.Call(conn, api.Submit, request.Submission)
-	for _, warning := range append(request.warnings, submitted.Warnings...) {
-		cmdline.Warn("qsub", "warning: "+warning)
+	// A refusal leaves no job to carry them, and no id to spoil.
+	if !request.Quiet || err != nil {
+		printWarnings(append(request.warnings, submitted.Warnings...))
 	}
 	return submitted.ID, err
 }

@@ -25,9 +25,10 @@ import (
 // request is what the command line and the script ask for together.
 type request struct {
 	api.Submission
-	interactive, quiet, exportAll bool
-	exported                      string // the value of -v
-	warnings                      []string
+	interactive, hideID, exportAll bool
+	exported                       string         // the value of -v
+	commandLine                    []attr.Setting // those of the Settings that are not the script's
+	warnings                       []string
 }
 
 func read(c *cli.Context) (*request, error) {
@@ -56,14 +57,32 @@ func read(c *cli.Context) (*request, error) {
 	if strings.Contains(r.value("array_indices_submitted"), "%") && r.value("max_run_subjobs") != "" {
 		return nil, errors.New("multiple max_run_subjobs values found; give either -J with %N or -W max_run_subjobs")
 	}
-	if r.interactive {
-		r.Script = nil // as in PBS, only its directives count
-	}
 	if r.WorkDir, err = os.Getwd(); err != nil {
 		return nil, fmt.Errorf("cannot tell the current folder: %w", err)
 	}
+	if r.interactive {
+		err = r.fitToSession()
+	} else {
+		r.fitToBatch()
+	}
+	if err != nil {
+		return nil, err
+	}
 	r.Variables, err = variables(os.Environ(), r.exportAll, r.exported, r.WorkDir)
 	return r, err
+}
+
+// fitToBatch settles what holds only for a job whose output goes to files.
+func (r *request) fitToBatch() {
+	if r.Command != nil && r.value("Shell_Path_List") != "" {
+		r.Script, r.Command = scriptOf(r.Command), nil
+	}
+	r.warnings = append(r.warnings, jobopts.OutputWarnings(r.Settings, r.WorkDir)...)
+	marked := strings.Contains(r.value("Output_Path")+r.value("Error_Path"), job.IndexMark)
+	if marked && r.value("array_indices_submitted") == "" {
+		r.warn("%s stays in the file's name, because the job is no array; add -J", job.IndexMark)
+	}
+	r.Quiet = streamsMerged()
 }
 
 // readScript returns the job's default name.
@@ -85,7 +104,7 @@ func (r *request) readScript(line cmdline.Line, interactive bool) (string, error
 		}
 		defer file.Close()
 		source, name = file, nameFromPath(line.Operands[0])
-	case term.IsTerminal(int(os.Stdin.Fd())):
+	case term.IsTerminal(int(os.Stdin.Fd())) && !streamsMerged():
 		fmt.Fprintln(os.Stderr, "Job script will be read from standard input. Submit with CTRL+D.")
 	}
 	script, err := io.ReadAll(io.LimitReader(source, job.MaxScript+1))
@@ -130,13 +149,15 @@ func (r *request) applyDirectives(directives []directive, commandLine []cmdline.
 		if err != nil {
 			return fmt.Errorf("directive error on line %d: %w", d.line, err)
 		}
+		if (d.Name == "o" || d.Name == "e") && strings.Contains(d.Value, "$") {
+			r.warn("line %d: a directive expands no variable, so %+.60q is the name as it stands; give a folder, in which each job gets a file of its own", d.line, d.Value)
+		}
 		for _, setting := range jobopts.Merge(nil, settings...) {
 			at := jobopts.Index(r.Settings, setting)
 			if at < 0 || setting.Name != jobopts.ResourceList {
-				r.warnOfLostDependency(r.Settings, setting)
+				r.warnings = append(r.warnings, jobopts.DependWarnings(r.Settings, setting)...)
 				r.Settings = jobopts.Merge(r.Settings, setting)
-			} else if r.Settings[at].Value != setting.Value && term.IsTerminal(int(os.Stderr.Fd())) {
-				// Nextflow repeats resources on purpose, and takes anything on standard error for part of the id.
+			} else if r.Settings[at].Value != setting.Value {
 				r.warn("line %d: %s=%s is ignored, because an earlier line gives %[2]s=%[4]s", d.line, setting.Key, setting.Value, r.Settings[at].Value)
 			}
 		}
@@ -145,18 +166,17 @@ func (r *request) applyDirectives(directives []directive, commandLine []cmdline.
 }
 
 func (r *request) applyCommandLine(options []cmdline.Option) error {
-	var given []attr.Setting
 	for _, option := range options {
 		settings, err := r.settingsOf(option)
 		if err != nil {
 			return err
 		}
 		for _, setting := range settings {
-			r.warnOfLostDependency(given, setting)
-			given = jobopts.Merge(given, setting)
+			r.warnings = append(r.warnings, jobopts.DependWarnings(r.commandLine, setting)...)
+			r.commandLine = jobopts.Merge(r.commandLine, setting)
 		}
 	}
-	r.Settings = jobopts.Merge(r.Settings, given...)
+	r.Settings = jobopts.Merge(r.Settings, r.commandLine...)
 	return nil
 }
 
@@ -172,7 +192,7 @@ func (r *request) settingsOf(option cmdline.Option) ([]attr.Setting, error) {
 	case "I":
 		r.interactive = true
 	case "z":
-		r.quiet = true
+		r.hideID = true
 	case "V":
 		r.exportAll = true
 	case "v":
@@ -183,28 +203,14 @@ func (r *request) settingsOf(option cmdline.Option) ([]attr.Setting, error) {
 	case "h":
 		return []attr.Setting{{Name: "Hold_Types", Value: "u"}}, nil
 	default:
+		r.warnings = append(r.warnings, jobopts.HostWarnings(option)...)
 		return jobopts.Settings(option)
 	}
 	return nil, nil
 }
 
-func (r *request) warnOfLostDependency(earlier []attr.Setting, setting attr.Setting) {
-	if at := jobopts.Index(earlier, setting); at >= 0 && strings.EqualFold(setting.Name, "depend") && earlier[at].Value != setting.Value {
-		r.warn("only the last depend counts, so %+.60q is ignored; join the lists with a comma", earlier[at].Value)
-	}
-}
-
-func (r *request) warn(format string, args ...any) {
-	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
-}
-
 // value returns what an attribute is set to, or "".
-func (r *request) value(name string) string {
-	if at := jobopts.Index(r.Settings, attr.Setting{Name: name}); at >= 0 {
-		return r.Settings[at].Value
-	}
-	return ""
-}
+func (r *request) value(name string) string { return jobopts.Value(r.Settings, name) }
 
 func (r *request) blocks() bool {
 	block, _ := selectspec.ParseBool(r.value("block")) // the server has accepted it

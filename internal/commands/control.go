@@ -98,8 +98,13 @@ func qalter() *cli.App {
 				if err != nil {
 					return cmdline.Usagef("%v", err)
 				}
-				order.Settings = jobopts.Merge(order.Settings, settings...)
+				warn(c, jobopts.HostWarnings(option))
+				for _, setting := range settings {
+					warn(c, jobopts.DependWarnings(order.Settings, setting))
+					order.Settings = jobopts.Merge(order.Settings, setting)
+				}
 			}
+			warn(c, jobopts.OutputWarnings(order.Settings, ""))
 			if len(order.Settings) == 0 {
 				return cmdline.Usagef("give an option that says what to change")
 			}

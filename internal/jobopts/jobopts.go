@@ -4,7 +4,6 @@ package jobopts
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/cmdline"
-	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
@@ -96,6 +94,23 @@ func Index(settings []attr.Setting, like attr.Setting) int {
 	})
 }
 
+// Value returns what an attribute is set to, or "".
+func Value(settings []attr.Setting, name string) string {
+	if at := Index(settings, attr.Setting{Name: name}); at >= 0 {
+		return settings[at].Value
+	}
+	return ""
+}
+
+// DependWarnings returns a warning if a setting would replace the dependencies among earlier ones.
+func DependWarnings(earlier []attr.Setting, setting attr.Setting) []string {
+	lost := Value(earlier, "depend")
+	if !strings.EqualFold(setting.Name, "depend") || lost == "" || lost == setting.Value {
+		return nil
+	}
+	return []string{fmt.Sprintf("only the last depend counts, so %+.60q is ignored; join the lists with a comma", lost)}
+}
+
 func localize(setting *attr.Setting) (err error) {
 	switch strings.ToLower(setting.Name) {
 	case "job_name":
@@ -108,37 +123,4 @@ func localize(setting *attr.Setting) (err error) {
 		setting.Value = strconv.FormatInt(at.Unix(), 10)
 	}
 	return err
-}
-
-// outputPath returns an absolute path, which ends in "/" if it is a folder.
-func outputPath(path string) (string, error) {
-	if host, rest, found := strings.Cut(path, ":"); found && namesHost(host, rest) {
-		path = rest
-	} else if path == "" {
-		return "", fmt.Errorf("the path is empty; to discard the output, use %s", os.DevNull)
-	}
-	if home := os.Getenv("HOME"); home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
-		path = home + path[1:]
-	}
-	if !strings.HasPrefix(path, "/") {
-		here, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		// Cleaning away ".." would be wrong after a symbolic link.
-		path = strings.TrimSuffix(here, "/") + "/" + strings.TrimPrefix(path, "./")
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = strings.TrimSuffix(strings.TrimSuffix(path, "/."), "/") + "/"
-	}
-	return path, nil
-}
-
-// namesHost tells "host:/path" from a file such as "run-12:30.log".
-func namesHost(host, rest string) bool {
-	if strings.HasPrefix(rest, "/") {
-		return !strings.Contains(host, "/")
-	}
-	self, _ := os.Hostname()
-	return hostname.Same(host, "localhost") || hostname.Same(host, self)
 }
