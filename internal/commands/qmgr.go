@@ -22,7 +22,7 @@ import (
 
 const qmgrGrammar = `VERB OBJECT [NAME[,NAME]] [ATTRIBUTE[.KEY] =|+=|-= VALUE[,...]]
 Verbs: create, delete, set, unset, list, print, import, export, active, quit.
-Objects: server, queue, node, resource, sched, hook, account, user.
+Objects: server, queue, node, resource, sched, hook, account, project, user.
 A prefix will do, as in "p s". # begins a comment, ; separates commands, and \ continues a line.
 "print server" gives the commands that rebuild the configuration.`
 
@@ -32,7 +32,7 @@ const syntaxStatus = 4
 func qmgr() *cli.App {
 	return &cli.App{
 		Name: "qmgr", Usage: "show and change the configuration",
-		Description: "Reads commands from -c, standard input or a prompt, and exits with the status of the last.\n" + qmgrGrammar,
+		Description: "Reads commands from -c, standard input or a prompt. It goes on after an error, and then exits\nwith the status of the last one that failed.\n" + qmgrGrammar,
 		Flags: []cli.Flag{
 			cmdline.Values("c", "run this `command`"),
 			cmdline.Switch("a", "stop at the first error"),
@@ -123,7 +123,8 @@ func (m *manager) prompt() error {
 
 // script goes on after every error but an outage.
 func (m *manager) script(text string) error {
-	for _, statement := range directive.Parse(text) {
+	statements := directive.Parse(text)
+	for i, statement := range statements {
 		if m.done = m.done || statement.Directive.Verb == directive.Quit; m.done {
 			break
 		}
@@ -134,10 +135,13 @@ func (m *manager) script(text string) error {
 		if err == nil && !m.Bool("n") {
 			err = m.execute(statement)
 		}
+		if err != nil && m.redefinesFirstQueue(statements[i:], err) {
+			err = nil
+		}
 		if client.IsOutage(err) {
 			return err
 		}
-		if m.status = 0; err != nil {
+		if err != nil {
 			m.status, m.done = m.report(statement, err), m.Bool("a")
 		}
 	}
@@ -168,6 +172,11 @@ func (m *manager) report(statement directive.Statement, err error) int {
 }
 
 func (m *manager) execute(statement directive.Statement) (err error) {
+	for _, server := range statement.Servers {
+		if err := cmdline.CheckServer(m.conn, server); err != nil {
+			return err
+		}
+	}
 	d := statement.Directive
 	if len(d.Names) == 0 && d.Verb != directive.Active {
 		d.Names = m.active[d.Object]

@@ -19,21 +19,12 @@ import (
 // A refusal of some names comes with the records of the others.
 func (m *manager) fetch(d api.Directive) ([]attr.Record, error) {
 	query := api.ObjectQuery{Object: d.Object, Names: d.Names, Settable: d.Verb == api.Print}
-	if d.Object == api.Node {
-		query.Object = nodeKind(d.Names)
-	}
-	if single(d.Object) || slices.Contains(d.Names, everyObject) {
+	if slices.Contains(d.Names, everyObject) {
 		query.Names = nil
-	}
-	if single(d.Object) && len(d.Settings) == 0 {
-		d.Settings = namedAttributes(d.Names)
 	}
 	all, err := cmdline.Records(m.conn, query)
 	if err == nil && len(all.Errors) > 0 {
 		err = all.Errors[0]
-	}
-	if d.Object == api.Server && len(d.Settings) == 1 && strings.EqualFold(d.Settings[0].FullName(), all.Server) {
-		d.Settings = nil
 	}
 	for i := range all.Records {
 		record := &all.Records[i]
@@ -47,14 +38,27 @@ func (m *manager) fetch(d api.Directive) ([]attr.Record, error) {
 
 func single(kind api.Object) bool { return kind == api.Server || kind == api.Sched }
 
-// namedAttributes reads "list server default_queue", where the word after the object is seldom a name.
-func namedAttributes(names []string) (settings []attr.Setting) {
-	for _, name := range names {
-		if name != everyObject && name != "default" {
-			settings = append(settings, attr.Setting{Name: name})
+// settleNames tells a name from an attribute in "list server default_queue", where the word after the object is seldom a name.
+func (m *manager) settleNames(d api.Directive) (api.Directive, error) {
+	if !single(d.Object) {
+		return d, nil
+	}
+	var attributes []attr.Setting
+	for _, name := range d.Names {
+		if name == everyObject {
+			continue
+		}
+		notThisServer := cmdline.CheckServer(m.conn, name)
+		switch {
+		case notThisServer == nil:
+		case client.IsOutage(notThisServer) || len(d.Settings) > 0:
+			return d, notThisServer
+		default:
+			attributes = append(attributes, attr.Setting{Name: name})
 		}
 	}
-	return settings
+	d.Names, d.Settings = nil, append(d.Settings, attributes...)
+	return d, nil
 }
 
 func wanted(settings []attr.Setting, value attr.Value) bool {
@@ -64,6 +68,10 @@ func wanted(settings []attr.Setting, value attr.Value) bool {
 }
 
 func (m *manager) list(d api.Directive) error {
+	d, err := m.settleNames(d)
+	if err != nil {
+		return err
+	}
 	records, err := m.fetch(d)
 	heading := strings.ToUpper(string(d.Object[:1])) + string(d.Object[1:]) + " "
 	return cmp.Or(cmdline.PrintRecords(render.Listing{Heading: heading, Block: render.Block{Indent: "    "}}, "", records), err)
@@ -71,6 +79,10 @@ func (m *manager) list(d api.Directive) error {
 
 // print writes the commands that rebuild objects. Those of the server come with all that they may refer to.
 func (m *manager) print(d api.Directive) error {
+	d, err := m.settleNames(d)
+	if err != nil {
+		return err
+	}
 	parts := []api.Directive{d}
 	if d.Object == api.Server && len(d.Settings) == 0 {
 		parts = nil

@@ -23,8 +23,9 @@ type Statement struct {
 	Text string // as typed
 	// For List and Print, the Settings of Directive name the attributes to show.
 	Directive api.Directive
-	File      string // of Import and Export; "" or "-" for standard input or output
-	Base64    bool   // File holds base64
+	Servers   []string // those that its names give, as in workq@head
+	File      string   // of Import and Export; "" or "-" for standard input or output
+	Base64    bool     // File holds base64
 	Err       error
 }
 
@@ -40,7 +41,7 @@ const unset api.Verb = "unset"
 // An abbreviation means the first word that it begins.
 var (
 	verbs = []api.Verb{Active, api.Create, api.Destroy, api.Set, unset, api.List, api.Print, api.Import, api.Export, Quit, "exit", Help, "?"}
-	kinds = []api.Object{api.Server, api.Queue, api.Node, api.Resource, api.Sched, api.Hook, api.Account, api.User, api.Vnode}
+	kinds = []api.Object{api.Server, api.Queue, api.Node, api.Resource, api.Sched, api.Hook, api.Account, api.User, api.Project, api.Vnode}
 )
 
 // Parse reads a script. A statement with an error does not disturb those after it.
@@ -105,7 +106,7 @@ func (st *Statement) read(s *scanner) (err error) {
 		d.Object = api.Node
 	}
 	if hasNames(d, *s) {
-		d.Names = s.names()
+		st.readNames(s)
 	}
 	switch d.Verb {
 	case api.Import, api.Export:
@@ -152,17 +153,29 @@ func hasNames(d *api.Directive, ahead scanner) bool {
 }
 
 func (s *scanner) names() []string {
-	var names []string
-	for more := true; more; more = s.take(",") {
-		name := s.word(" \t,")
-		if at := strings.IndexByte(name, '@'); at == 0 {
-			name = "@default"
-		} else if at > 0 {
-			name = name[:at]
-		}
-		names = append(names, name)
+	names := []string{s.word(" \t,")}
+	for s.take(",") {
+		names = append(names, s.word(" \t,"))
 	}
 	return names
+}
+
+// readNames takes the server off the name of one of PBS's objects.
+// The other kinds are Kerf's own, and there an "@" is part of the name, as in ann@ad.example.com.
+func (st *Statement) readNames(s *scanner) {
+	d := &st.Directive
+	staysWhole := d.Object == api.User || d.Object == api.Account || d.Object == api.Project
+	for _, typed := range s.names() {
+		name, server, located := strings.Cut(typed, "@")
+		switch {
+		case !located || staysWhole && name != "":
+			d.Names = append(d.Names, typed)
+		case name == "":
+			d.Names, st.Servers = append(d.Names, "@default"), append(st.Servers, server)
+		default:
+			d.Names, st.Servers = append(d.Names, name), append(st.Servers, server)
+		}
+	}
 }
 
 // settings reads assignments. A comma that no assignment follows is part of the value before it.

@@ -20,6 +20,11 @@ func TestParse(t *testing.T) {
 			Settings: settings{{Name: "Priority", Op: attr.Add, Value: "5"}}},
 		"set server max_run = [u:bob=5],[o:PBS_ALL=9], \\\r\n default_chunk.ncpus=2": {Verb: api.Set, Object: api.Server,
 			Settings: settings{{Name: "max_run", Value: "[u:bob=5],[o:PBS_ALL=9]"}, {Name: "default_chunk", Key: "ncpus", Value: "2"}}},
+		`set user ann@ad.example.com,AD\ann,20231234 shares = 2`: {Verb: api.Set, Object: api.User, Names: []string{"ann@ad.example.com", `AD\ann`, "20231234"},
+			Settings: settings{{Name: "shares", Value: "2"}}},
+		`c p vision users = ann@ad.example.com,AD\ann`: {Verb: api.Create, Object: api.Project, Names: []string{"vision"},
+			Settings: settings{{Name: "users", Value: `ann@ad.example.com,AD\ann`}}},
+		"list user @default":         {Verb: api.List, Object: api.User, Names: []string{"@default"}},
 		"unset server default_queue": {Verb: api.Set, Object: api.Server, Settings: settings{{Name: "default_queue", Op: attr.Unset}}},
 		`set node acn01[0] comment = 'a; "b" # c'`: {Verb: api.Set, Object: api.Node, Names: []string{"acn01[0]"},
 			Settings: settings{{Name: "comment", Value: `a; "b" # c`}}},
@@ -61,6 +66,15 @@ func TestQuotedValuesComeBack(t *testing.T) {
 			t.Fatalf("%s gives %+v", Quote(value), got)
 		}
 	})
+}
+
+func TestPrintedUsersComeBack(t *testing.T) {
+	for _, name := range []string{"ann@ad.example.com", `AD\ann`, `AD\ann lee`, "20231234", "ann$"} {
+		got := Parse("set user " + Quote(name) + " shares = 2")
+		if len(got) != 1 || got[0].Err != nil || !cmp.Equal(got[0].Directive.Names, []string{name}) {
+			t.Errorf("%s gives %+v", Quote(name), got)
+		}
+	}
 }
 
 func TestEachStatementIsACommandOrAnError(t *testing.T) {
