@@ -70,7 +70,7 @@ func report(refusals []*api.Error) error {
 
 func (in *invocation) query() api.JobQuery {
 	query := api.JobQuery{
-		Users:      cmdline.Users(in.String("u")),
+		Users:      in.users,
 		Finished:   in.Bool("x") || in.Bool("H"),
 		Subjobs:    in.Bool("t"),
 		ArraysOnly: in.Bool("J"),

@@ -18,12 +18,15 @@ const none = "-- "
 // longTable is the listing of -a and its like.
 type longTable struct {
 	table
-	wide, hosts, comments, oneLine, estimates bool
-	now                                       time.Time
+	wide, hosts, comments, oneLine, estimates, percent bool
+	now                                                time.Time
 }
 
 func newLongTable(in *invocation) *longTable {
-	t := &longTable{wide: in.Bool("w"), hosts: in.Bool("n"), comments: in.Bool("s"), oneLine: in.Bool("1"), estimates: in.Bool("T"), now: time.Now()}
+	t := &longTable{
+		wide: in.Bool("w"), hosts: in.Bool("n"), comments: in.Bool("s"), oneLine: in.Bool("1"),
+		estimates: in.Bool("T"), percent: in.Bool("p"), now: time.Now(),
+	}
 	t.columns = render.Columns{-15, -8, -8, -10, 6, 3, 3, 6, 5, 1, 5}
 	if t.wide {
 		t.columns = render.Columns{-30, -15, -15, -15, 8, 4, 5, 6, 5, 1, 5}
@@ -41,12 +44,15 @@ func (t *longTable) begin(buf []byte, page *api.JobPage) []byte {
 		cells = append(make([]string, len(left)-len(cells)), cells...)
 		return strings.TrimRight(string(left.Append(nil, cells...)), " ") + "\n"
 	}
-	above := line("Req'd", "Req'd", "", "Elap")
-	if t.estimates {
+	above, last := line("Req'd", "Req'd", "", "Elap"), "Time"
+	switch {
+	case t.estimates:
 		above = line("Est") + line("Req'd", "Req'd", "", "Start")
+	case t.percent:
+		above, last = line("Req'd", "Req'd", "", "%"), "Done"
 	}
 	t.header = "\n" + page.Server + ": \n" + above +
-		line("Job ID", "Username", "Queue", "Jobname", "SessID", "NDS", "TSK", "Memory", "Time", "S", "Time") + line(rules...)
+		line("Job ID", "Username", "Queue", "Jobname", "SessID", "NDS", "TSK", "Memory", "Time", "S", last) + line(rules...)
 	return t.table.begin(buf, page)
 }
 
@@ -61,8 +67,11 @@ func (t *longTable) job(buf []byte, j *job.Job) []byte {
 			session = strconv.FormatInt(j.Run.Session, 10)
 		}
 	}
-	if t.estimates {
+	switch {
+	case t.estimates:
 		last = t.startTime(estimatedStart(j))
+	case t.percent:
+		last = percentDone(j)
 	}
 	resource := func(name string) string { return cmp.Or(j.Spec.Resources.Text(name), none) }
 	buf = t.row(buf, j.ID, j.Spec.User, j.Queue, j.Name, session, resource("nodect"), resource("ncpus"), resource("mem"), asked, j.State.String(), last)

@@ -33,7 +33,7 @@ Exits 153 for an unknown job, 35 for a finished one without -x, and 255 if no se
 			cmdline.Value("u", "only the jobs of these `users`, in the long table"),
 			cmdline.Switch("n", "add each job's hosts to the long table"),
 			cmdline.Switch("s", "add each job's comment to the long table"),
-			cmdline.Switch("1", "with -n or -s, one line for each job"),
+			cmdline.Switch("1", "with -n or -s, one line for each job; with -f, for each attribute"),
 			cmdline.Switch("T", "show estimated start times in the long table, soonest first"),
 			cmdline.Switch("w", "use wide columns; with -f, do not fold lines"),
 			cmdline.Switch("Q", "show queues"),
@@ -49,6 +49,7 @@ type invocation struct {
 	*cli.Context
 	conn     *client.Conn
 	operands []string
+	users    []string
 	format   render.Format
 	full     bool
 }
@@ -60,6 +61,9 @@ func run(c *cli.Context) (err error) {
 	}
 	if at := slices.Index(in.operands, "json"); at >= 0 && c.Bool("f") && !c.IsSet("F") {
 		in.operands, in.format.JSON = slices.Delete(in.operands, at, at+1), true
+	}
+	if in.users, err = cmdline.Users(c); err != nil {
+		return err
 	}
 	show, err := in.mode()
 	if err != nil {
@@ -95,9 +99,26 @@ func (in *invocation) mode() (func() error, error) {
 		}
 		return mode.show, nil
 	}
-	return in.showJobs, nil
+	return in.showJobs, in.checkJobOptions()
+}
+
+// checkJobOptions refuses an option that the chosen view of jobs has no place for.
+func (in *invocation) checkJobOptions() error {
+	for _, flag := range []string{"a", "n", "s", "p"} {
+		if in.full && in.Bool(flag) {
+			return cmdline.Usagef("conflicting options: -%s is for a table, and -f and -F show every attribute; give one or the other", flag)
+		}
+	}
+	switch {
+	case in.Bool("1") && !in.full && !in.Bool("n") && !in.Bool("s"):
+		return cmdline.Usagef("-1 joins the lines that -n and -s add, so give one of those too, as in -n1")
+	case in.Bool("p") && in.Bool("T"):
+		return cmdline.Usagef("conflicting options: -p and -T fill the same column; give one or the other")
+	}
+	return nil
 }
 
 func (in *invocation) listing(section, heading string) render.Listing {
-	return render.Listing{Format: in.format, Section: section, Heading: heading, Block: render.Block{Indent: "    ", Fold: !in.Bool("w")}}
+	block := render.Block{Indent: "    ", Fold: !in.Bool("w") && !in.Bool("1")}
+	return render.Listing{Format: in.format, Section: section, Heading: heading, Block: block}
 }

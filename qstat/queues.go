@@ -39,9 +39,9 @@ func (in *invocation) showObjects(kind api.Object, title string, table func(api.
 	return cmp.Or(err, cmdline.Refusals("qstat", all.Errors))
 }
 
-func (in *invocation) showQueues() error      { return in.showObjects(api.Queue, "Queue", queueTable) }
+func (in *invocation) showQueues() error      { return in.showObjects(api.Queue, "Queue", in.queueTable) }
 func (in *invocation) showQueueLimits() error { return in.showObjects(api.Queue, "Queue", limitTable) }
-func (in *invocation) showServer() error      { return in.showObjects(api.Server, "Server", serverTable) }
+func (in *invocation) showServer() error      { return in.showObjects(api.Server, "Server", in.serverTable) }
 
 // stateCounts reads state_count: "Transit:0 Queued:1 ...".
 func stateCounts(attrs attr.List) map[string]int {
@@ -76,26 +76,36 @@ func choose(attrs attr.List, name, ifTrue, ifFalse string) string {
 	return ifFalse
 }
 
-func queueTable(all api.ObjectPage) []byte {
-	buf := []byte("Queue              Max   Tot Ena Str   Que   Run   Hld   Wat   Trn   Ext Type\n" +
-		"---------------- ----- ----- --- --- ----- ----- ----- ----- ----- ----- ----\n")
+// nameWidth is that of the first column of -Q and -B.
+func (in *invocation) nameWidth() int {
+	if in.Bool("w") {
+		return 30
+	}
+	return 16
+}
+
+func (in *invocation) queueTable(all api.ObjectPage) []byte {
+	width := in.nameWidth()
+	buf := fmt.Appendf(nil, "%-*s   Max   Tot Ena Str   Que   Run   Hld   Wat   Trn   Ext Type\n"+
+		"%s ----- ----- --- --- ----- ----- ----- ----- ----- ----- ----\n", width, "Queue", strings.Repeat("-", width))
 	for _, queue := range all.Records {
 		a := queue.Attrs
 		cells := []string{queue.Name, cmp.Or(mostRunning(a), "0"), cmp.Or(a.Get("total_jobs", ""), "0"), choose(a, "enabled", "yes", "no"), choose(a, "started", "yes", "no")}
 		cells = append(append(cells, countCells(a)...), a.Get("queue_type", ""))
-		buf = append(render.Columns{-16, 5, 5, 3, 3, 5, 5, 5, 5, 5, 5, -4}.Append(buf, cells...), '\n')
+		buf = append(render.Columns{-width, 5, 5, 3, 3, 5, 5, 5, 5, 5, 5, -4}.Append(buf, cells...), '\n')
 	}
 	return buf
 }
 
-func serverTable(all api.ObjectPage) []byte {
-	buf := []byte("Server             Max   Tot   Que   Run   Hld   Wat   Trn   Ext Status\n" +
-		"---------------- ----- ----- ----- ----- ----- ----- ----- ----- -----------\n")
+func (in *invocation) serverTable(all api.ObjectPage) []byte {
+	width := in.nameWidth()
+	buf := fmt.Appendf(nil, "%-*s   Max   Tot   Que   Run   Hld   Wat   Trn   Ext Status\n"+
+		"%s ----- ----- ----- ----- ----- ----- ----- ----- -----------\n", width, "Server", strings.Repeat("-", width))
 	for _, server := range all.Records {
 		a := server.Attrs
 		cells := []string{server.Name, cmp.Or(mostRunning(a), "0"), cmp.Or(a.Get("total_jobs", ""), "0")}
 		cells = append(append(cells, countCells(a)...), a.Get("server_state", ""))
-		buf = append(render.Columns{-16, 5, 5, 5, 5, 5, 5, 5, 5, -10}.Append(buf, cells...), '\n')
+		buf = append(render.Columns{-width, 5, 5, 5, 5, 5, 5, 5, 5, -10}.Append(buf, cells...), '\n')
 	}
 	return buf
 }

@@ -21,6 +21,9 @@ func (in *invocation) showWhy() error {
 	if in.format.Delimiter != "" {
 		return cmdline.Usagef("--why prints words or json, not dsv")
 	}
+	if in.full && !in.format.JSON {
+		return cmdline.Usagef("--why has one form in words; for a job's attributes, use -f without it")
+	}
 	var explanations []api.Explanation
 	var refusals []*api.Error
 	for _, id := range cmdline.JobIDs(in.operands) {

@@ -189,11 +189,12 @@ func List(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
-// Users returns the names in "user[@host],...".
-func Users(value string) []string {
-	users := List(value)
-	for i, user := range users {
-		users[i], _, _ = strings.Cut(user, "@")
+// Users returns the list of -u. Only the server can tell ann@ad.example.com from a user on a host, so each stays whole.
+// An empty list is refused, since it would mean everybody, as in: qdel $(qselect -u "$UNSET").
+func Users(c *cli.Context) ([]string, error) {
+	users := List(c.String("u"))
+	if c.IsSet("u") && len(users) == 0 {
+		return nil, Usagef("-u names no user; for all users, leave it out")
 	}
-	return users
+	return users, nil
 }

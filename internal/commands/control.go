@@ -42,8 +42,11 @@ func control(action api.Action, fill func(*cli.Context, *api.Order) error) cli.A
 }
 
 func readForce(c *cli.Context, order *api.Order) error {
-	if order.Force = c.IsSet("W"); order.Force && !strings.EqualFold(c.String("W"), "force") {
-		return cmdline.Usagef("illegal -W value %q; the only one is force", c.String("W"))
+	for _, value := range c.StringSlice("W") {
+		if !strings.EqualFold(value, "force") {
+			return cmdline.Usagef("illegal -W value %q; the only one is force", value)
+		}
+		order.Force = true
 	}
 	return nil
 }
@@ -61,7 +64,7 @@ func qdel() *cli.App {
 		Description: `Returns at once. A running job gets SIGTERM, and SIGKILL after its queue's kill_delay.
 A JOB may be an array, 17[], or some of its elements, 17[3] or 17[3-5].`,
 		Flags: []cli.Flag{
-			cmdline.Value("W", "with `force`, kill at once"),
+			cmdline.Values("W", "with `force`, kill at once"),
 			cmdline.Switch("x", "also erase the jobs from history"),
 		},
 		Action: control(api.Delete, func(c *cli.Context, order *api.Order) error {
@@ -79,8 +82,9 @@ func holdCommand(name, usage string, action api.Action) *cli.App {
 		Name: name, Usage: usage, ArgsUsage: "JOB...",
 		Flags: []cli.Flag{cmdline.Value("h", "the `kinds` of hold: u for the user's (default), o for an operator's, s for the system's")},
 		Action: control(action, func(c *cli.Context, order *api.Order) error {
-			if order.Text = cmp.Or(c.String("h"), "u"); order.Text != "n" && strings.Trim(order.Text, "uos") != "" {
-				return cmdline.Usagef("illegal -h value %q; use letters of uos", order.Text)
+			order.Text = cmp.Or(c.String("h"), "u")
+			if strings.Trim(order.Text, "uos") != "" {
+				return cmdline.Usagef(`illegal -h value %q; use letters of uos, or "qalter -h n" to leave no hold`, order.Text)
 			}
 			return nil
 		}),
@@ -127,7 +131,7 @@ func qsig() *cli.App {
 func qrerun() *cli.App {
 	return &cli.App{
 		Name: "qrerun", Usage: "stop running jobs and queue them again", ArgsUsage: "JOB...",
-		Flags:  []cli.Flag{cmdline.Value("W", "with `force`, also a job that is not rerunnable")},
+		Flags:  []cli.Flag{cmdline.Values("W", "with `force`, also a job that is not rerunnable")},
 		Action: control(api.Rerun, readForce),
 	}
 }
@@ -145,6 +149,8 @@ func qmove() *cli.App {
 func qrun() *cli.App {
 	return &cli.App{
 		Name: "qrun", Usage: "start jobs now, ahead of their turn", ArgsUsage: "JOB...",
+		Description: `For operators and managers. Only a manager's qrun passes the max_run limits, and nobody's passes
+an account's budget.`,
 		Flags: []cli.Flag{
 			cmdline.Value("H", "use these hosts or `vnodes`, as (a)+(b[0])"),
 			cmdline.Switch("a", "do not wait for the job's hosts to answer, as qrun never does"),

@@ -20,12 +20,12 @@ func pbsnodes() *cli.App {
 	return &cli.App{
 		Name: "pbsnodes", Usage: "show hosts and vnodes, or take them out of service", ArgsUsage: "[HOST | VNODE]...",
 		Flags: append(cmdline.FormatFlags(),
-			cmdline.Switch("a", "all hosts (default, if none is named)"),
+			cmdline.Switch("a", "all hosts, or all that are named (default)"),
 			cmdline.Switch("v", "vnodes in place of hosts"),
 			cmdline.Switch("S", "a table with one line for each"),
 			cmdline.Switch("j", "the table of jobs and free resources"),
-			cmdline.Switch("L", "do not cut the table's cells"),
-			cmdline.Switch("l", "only those that are down or offline, with their comments"),
+			cmdline.Switch("L", "a table whose cells are not cut"),
+			cmdline.Switch("l", "only the hosts and vnodes that are down or offline, with their comments"),
 			cmdline.Switch("o", "take them offline: their jobs go on, and no more start"),
 			&cli.BoolFlag{Name: "r", Aliases: []string{"c"}, Usage: "bring them back", DisableDefaultText: true},
 			cmdline.Value("C", "set their `comment`; empty removes it"),
@@ -40,6 +40,11 @@ func pbsnodes() *cli.App {
 }
 
 func changeNodes(c *cli.Context, conn *client.Conn) error {
+	for _, option := range cmdline.LineOf(c).Options {
+		if strings.Contains("aSjLlFD", option.Name) {
+			return cmdline.Usagef("-%s is for a listing, so it cannot go with -o, -r or -C; name the hosts to change, and list them afterwards", option.Name)
+		}
+	}
 	var settings []attr.Setting
 	switch {
 	case c.NArg() == 0:
@@ -67,20 +72,12 @@ func nodeRefusals(refusals []*api.Error) error {
 	return cmdline.Exit(min(len(refusals), 1))
 }
 
-// nodeKind returns Vnode if a name is one, as acn01[0] is.
-func nodeKind(names []string) api.Object {
-	if slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "]") }) {
-		return api.Vnode
-	}
-	return api.Node
-}
-
 func showNodes(c *cli.Context, conn *client.Conn) error {
 	format, err := cmdline.Format(c)
 	if err != nil {
 		return err
 	}
-	query := api.ObjectQuery{Object: nodeKind(c.Args().Slice()), Names: c.Args().Slice()}
+	query := api.ObjectQuery{Object: api.Node, Names: c.Args().Slice()}
 	if c.Bool("v") {
 		query.Object = api.Vnode
 	}
@@ -89,14 +86,16 @@ func showNodes(c *cli.Context, conn *client.Conn) error {
 		return err
 	}
 	if c.Bool("l") {
-		all.Records = slices.DeleteFunc(all.Records, usable)
+		if all.Records, err = unusable(conn, query, all.Records); err != nil {
+			return err
+		}
 	}
 	var table *nodeTable
 	if c.Bool("j") {
 		if table, err = jobsTable(conn); err != nil {
 			return err
 		}
-	} else if c.Bool("S") {
+	} else if c.Bool("S") || c.Bool("L") {
 		table = hardwareTable()
 	}
 	switch asText := format == (render.Format{}); {
@@ -108,6 +107,33 @@ func showNodes(c *cli.Context, conn *client.Conn) error {
 		err = printNodes(all, format, table)
 	}
 	return cmp.Or(err, nodeRefusals(all.Errors))
+}
+
+// unusable returns the nodes that take no jobs, and of a host that still takes some, the vnodes that do not.
+func unusable(conn *client.Conn, query api.ObjectQuery, nodes []attr.Record) ([]attr.Record, error) {
+	if query.Object == api.Vnode {
+		return slices.DeleteFunc(nodes, usable), nil
+	}
+	query.Object = api.Vnode
+	vnodesOf := map[string][]attr.Record{}
+	for page, err := range client.Objects(conn, query) {
+		if err != nil {
+			return nil, err
+		}
+		for _, vnode := range slices.DeleteFunc(page.Records, usable) {
+			host := vnode.Attrs.Get("Mom", "")
+			vnodesOf[host] = append(vnodesOf[host], vnode)
+		}
+	}
+	var found []attr.Record
+	for _, node := range nodes {
+		if usable(node) {
+			found = append(found, vnodesOf[node.Name]...)
+		} else {
+			found = append(found, node)
+		}
+	}
+	return found, nil
 }
 
 func usable(node attr.Record) bool {

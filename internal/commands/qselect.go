@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/internal/cmdline"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
@@ -24,7 +25,7 @@ func qselect() *cli.App {
 		Description: "A comparison OP is .eq., .ne., .ge., .gt., .le. or .lt. No match is no error.",
 		Flags: []cli.Flag{
 			cmdline.Value("u", "of these `users`"),
-			cmdline.Value("s", "in one of these `states`, such as QH"),
+			cmdline.Value("s", "in one of these `states`, such as QH; F includes finished jobs, and X elements"),
 			cmdline.Value("q", "in this `queue`"),
 			cmdline.Value("N", "with this `name`"),
 			cmdline.Value("A", "of this `account`"),
@@ -45,25 +46,26 @@ func qselect() *cli.App {
 }
 
 func selectJobs(c *cli.Context, conn *client.Conn) error {
-	query := api.JobQuery{
-		Users: cmdline.Users(c.String("u")), States: strings.ToUpper(c.String("s")),
-		Finished: c.Bool("x") || c.Bool("H"), ArraysOnly: c.Bool("J"), Subjobs: c.Bool("T"),
+	query, err := queryOf(c)
+	if err != nil {
+		return err
 	}
-	switch {
-	case c.NArg() > 0:
-		return cmdline.Usagef("%q is left over; qselect takes only options", c.Args().First())
-	case strings.Trim(query.States, "QHWRSEBXFTMU") != "":
-		return cmdline.Usagef("illegal -s value %q; use letters of QHWRSEBXF", query.States)
-	case c.IsSet("q"):
-		query.Operands = []string{c.String("q")}
+	known := selectspec.Builtin()
+	if c.IsSet("l") {
+		if known, err = catalogue(conn); err != nil {
+			return err
+		}
 	}
 	var conditions []condition
 	for _, option := range cmdline.LineOf(c).Options {
-		more, err := conditionsOf(option)
+		more, err := conditionsOf(option, known)
 		if err != nil {
 			return cmdline.Usagef("illegal -%s value %q: %v", option.Name, option.Value, err)
 		}
 		conditions = append(conditions, more...)
+	}
+	if query.Subjobs && !c.Bool("T") { // they are listed only for the sake of -s X
+		conditions = append(conditions, func(j *job.Job) bool { return !j.ID.IsSubjob() || j.State.Over() })
 	}
 	for page, err := range client.Jobs(conn, query) {
 		if err != nil {
@@ -82,10 +84,49 @@ func selectJobs(c *cli.Context, conn *client.Conn) error {
 	return nil
 }
 
+// queryOf returns the conditions that the server applies. A state brings in the jobs that can have it.
+func queryOf(c *cli.Context) (query api.JobQuery, err error) {
+	states := strings.ToUpper(c.String("s"))
+	query = api.JobQuery{
+		States: states, ArraysOnly: c.Bool("J"),
+		Finished: c.Bool("x") || c.Bool("H") || strings.Contains(states, "F"),
+		Subjobs:  c.Bool("T") || strings.Contains(states, "X"),
+	}
+	switch {
+	case c.NArg() > 0:
+		return query, cmdline.Usagef("%q is left over; qselect takes only options", c.Args().First())
+	case c.IsSet("s") && states == "" || strings.Trim(states, "QHWRSEBXFTMU") != "":
+		return query, cmdline.Usagef("illegal -s value %q; use letters of QHWRSEBXF", states)
+	case c.IsSet("q") && c.String("q") == "":
+		return query, cmdline.Usagef("-q names no queue; for all queues, leave it out")
+	case c.IsSet("q"):
+		query.Operands = []string{c.String("q")}
+	}
+	query.Users, err = cmdline.Users(c)
+	return query, err
+}
+
+// catalogue returns the built-in resources, and the names and types of the site's own.
+func catalogue(conn *client.Conn) (selectspec.Catalogue, error) {
+	own, err := cmdline.Records(conn, api.ObjectQuery{Object: api.Resource})
+	if err != nil {
+		return nil, err
+	}
+	known := selectspec.Builtin()
+	for _, record := range own.Records {
+		for kind := selectspec.String; kind <= selectspec.StringArray; kind++ {
+			if kind.String() == record.Attrs.Get("type", "") {
+				known = append(known, selectspec.Definition{Name: record.Name, Type: kind})
+			}
+		}
+	}
+	return known, nil
+}
+
 type condition func(*job.Job) bool
 
 // conditionsOf returns nothing for an option that the server applies.
-func conditionsOf(option cmdline.Option) (conditions []condition, err error) {
+func conditionsOf(option cmdline.Option, known selectspec.Catalogue) (conditions []condition, err error) {
 	var one condition
 	switch value := option.Value; option.Name {
 	case "N":
@@ -113,7 +154,7 @@ func conditionsOf(option cmdline.Option) (conditions []condition, err error) {
 	case "t":
 		one, err = byTime(value)
 	case "l":
-		return byResources(value)
+		return byResources(value, known)
 	default:
 		return nil, nil
 	}
@@ -162,7 +203,7 @@ func byTime(text string) (condition, error) {
 	}, err
 }
 
-func byResources(list string) (conditions []condition, err error) {
+func byResources(list string, known selectspec.Catalogue) (conditions []condition, err error) {
 	for text := range strings.SplitSeq(list, ",") {
 		name, passing, value := cutComparison(text)
 		if name == "" {
@@ -171,23 +212,26 @@ func byResources(list string) (conditions []condition, err error) {
 		if name == "" || value == "" {
 			return nil, errors.New("write NAME.OP.VALUE, as in ncpus.gt.4")
 		}
-		// A site's own resource has the type that each job shows.
-		if def, unknown := selectspec.Builtin().Find(name); unknown == nil {
-			if _, err := def.Type.Parse(value); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			name = def.Name
+		def, err := known.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		wanted, err := def.Type.Parse(value)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		conditions = append(conditions, func(j *job.Job) bool {
-			has, found := j.Spec.Resources.Get(name)
-			wanted, err := has.Type.Parse(value)
-			return found && err == nil && slices.Contains(passing, compareValues(has, wanted))
+			has, found := j.Spec.Resources.Get(def.Name)
+			return found && slices.Contains(passing, compareValues(def.Name, has, wanted))
 		})
 	}
 	return conditions, nil
 }
 
-func compareValues(a, b selectspec.Value) int {
+func compareValues(resource string, a, b selectspec.Value) int {
+	if resource == "host" && hostname.Same(a.String(), b.String()) {
+		return 0
+	}
 	if a.Type.Numeric() {
 		return cmp.Compare(a.N, b.N)
 	}

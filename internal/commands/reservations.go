@@ -25,14 +25,18 @@ func rsub() *cli.App {
 	return &cli.App{
 		Name: "pbs_rsub", Usage: "reserve resources for a fixed time", ArgsUsage: "[--hosts HOST...]",
 		Description: `Prints "R5.head CONFIRMED", or fails with the reason. Submit jobs to it with "qsub -q R5".
-Give two of -R, -E and -D. With only -E or -D it starts now.`,
+Give two of -R, -E and -D. With only -E or -D it starts now.
+It is for operators, and for those whom the server's acl_resv_users, acl_resv_groups and
+acl_resv_hosts name.`,
 		Flags: []cli.Flag{
 			cmdline.Value("R", "the start `time`, as [[[[CC]YY]MM]DD]hhmm[.SS]"),
 			cmdline.Value("E", "the end `time`"),
 			cmdline.Value("D", "the `duration`, as [[HH:]MM:]SS"),
-			cmdline.Values("l", "the `resources`: select and place"),
+			cmdline.Values("l", "the `resources`: select and place, and walltime in place of -D"),
 			cmdline.Value("N", "its `name`"),
-			cmdline.Value("U", "the `users` who may submit to it (default: you)"),
+			cmdline.Value("A", "the `account` to charge"),
+			cmdline.Value("P", "its `project`"),
+			cmdline.Values("U", "the `users` who may submit to it, beside you"),
 			cmdline.Value("I", "wait up to these `seconds` for the answer, which always comes at once"),
 			cmdline.Switch("hosts", "reserve the named hosts for maintenance, whatever runs on them"),
 			&cli.StringFlag{Name: "r", Hidden: true},
@@ -55,8 +59,16 @@ func reserve(c *cli.Context, conn *client.Conn) error {
 }
 
 func readReservation(c *cli.Context) (r api.Reservation, err error) {
-	r = api.Reservation{Name: c.String("N"), Users: cmdline.List(c.String("U"))}
+	r = api.Reservation{
+		Name: c.String("N"), Account: c.String("A"), Project: c.String("P"),
+		Users: cmdline.List(strings.Join(c.StringSlice("U"), ",")),
+	}
+	_, notSeconds := strconv.Atoi(c.String("I"))
 	switch {
+	case c.IsSet("I") && notSeconds != nil:
+		return r, cmdline.Usagef("illegal -I value %q; give a number of seconds", c.String("I"))
+	case c.Bool("hosts") && (c.IsSet("A") || c.IsSet("P")):
+		return r, cmdline.Usagef("maintenance is charged to nobody, so leave out -A and -P")
 	case c.IsSet("r"):
 		return r, errors.New("standing reservations (-r) are not supported; make one reservation for each occurrence")
 	case c.Bool("hosts") != (c.NArg() > 0):
@@ -75,13 +87,23 @@ func readReservation(c *cli.Context) (r api.Reservation, err error) {
 	}
 	duration := c.String("D")
 	if at := jobopts.Index(r.Resources, attr.Setting{Name: jobopts.ResourceList, Key: "walltime"}); at >= 0 {
-		duration = cmp.Or(duration, r.Resources[at].Value)
+		walltime := r.Resources[at].Value
+		if duration != "" && !sameLength(duration, walltime) {
+			return r, api.Errorf(api.BadTime, "Bad time specification(s): -D %s and -l walltime=%s disagree; give only one of them", duration, walltime)
+		}
+		duration = walltime
 		r.Resources = slices.Delete(r.Resources, at, at+1)
 	}
 	if r.Start, r.End, err = readSpan(c.String("R"), c.String("E"), duration, time.Now()); err != nil {
 		return r, api.Errorf(api.BadTime, "Bad time specification(s): %v", err)
 	}
 	return r, nil
+}
+
+func sameLength(a, b string) bool {
+	first, firstErr := selectspec.ParseDuration(a)
+	second, secondErr := selectspec.ParseDuration(b)
+	return firstErr == nil && secondErr == nil && first == second
 }
 
 func readSpan(startText, endText, durationText string, now time.Time) (start, end int64, err error) {
@@ -107,7 +129,7 @@ func readSpan(startText, endText, durationText string, now time.Time) (start, en
 	case err != nil || durationText == "":
 		return from.Unix(), to.Unix(), err
 	case startText != "" && to.Unix()-from.Unix() != int64(length):
-		return 0, 0, errors.New("-R, -E and -D disagree; give only two of them")
+		return 0, 0, errors.New("-R, -E and the duration (-D or walltime) disagree; give only two of them")
 	}
 	return to.Unix() - int64(length), to.Unix(), nil
 }
@@ -141,6 +163,10 @@ func rstat() *cli.App {
 }
 
 func showReservations(c *cli.Context, conn *client.Conn) error {
+	options := cmdline.LineOf(c).Options
+	if slices.ContainsFunc(options, func(o cmdline.Option) bool { return o.Name != options[0].Name }) {
+		return cmdline.Usagef("give only one of -f, -B and -S")
+	}
 	all, err := cmdline.Records(conn, api.ObjectQuery{Object: api.Resv, Names: c.Args().Slice()})
 	switch {
 	case err != nil:
