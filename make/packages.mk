@@ -8,10 +8,21 @@ STAGE := .cache/packages
 OLDEST_GLIBC := 2.28
 OLD_GLIBC_FLAGS := $(CURDIR)/packaging/old-glibc.S -Wl,-z,lazy,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
 
-.PHONY: install install-built packages package-files test-packages docs
+.PHONY: install install-built install-settings packages package-files test-packages docs
 
 install: all
-	@$(MAKE) --no-print-directory install-built
+	@$(MAKE) --no-print-directory install-built install-settings
+
+# A token is added to these files, so they must be private before that. Only a system's own PREFIX touches /etc.
+install-settings:
+ifneq ($(DESTDIR)$(filter /usr /usr/local,$(abspath $(PREFIX))),)
+	@set -e; umask 022; to=$(DESTDIR)/etc/kerf; \
+	if ! mkdir -p $$to || [ ! -w $$to ]; then echo "only root can write the units' settings in $$to, so they are left out" >&2; exit; fi; \
+	for name in $(notdir $(wildcard packaging/etc/*.env)); do \
+		[ -e $$to/$$name ] || install -m 600 packaging/etc/$$name $$to; \
+		chmod go= $$to/$$name; \
+	done
+endif
 
 # The programs get a folder of their own, since jobs have it first on their PATH.
 install-built: to = $(DESTDIR)$(abspath $(PREFIX))

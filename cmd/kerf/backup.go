@@ -11,7 +11,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kerf-hpc/kerf/internal/daemon"
-	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/gateway"
 	"github.com/kerf-hpc/kerf/server"
 )
@@ -40,17 +39,6 @@ func backup(c *cli.Context, operands []string) error {
 		return err
 	}
 	return writeOutput(operands[0], func(w io.Writer) error { return gateway.FetchBackup(dir, w) })
-}
-
-// writeOutput replaces a file, which only its owner may read, once all of it is there.
-func writeOutput(path string, fill func(io.Writer) error) error {
-	if path == "-" {
-		return fill(os.Stdout)
-	}
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a plain file: name one, or - for standard output", path)
-	}
-	return durable.Write(path, fill)
 }
 
 func restore(c *cli.Context, operands []string) error {

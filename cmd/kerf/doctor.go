@@ -16,8 +16,8 @@ import (
 func init() {
 	commands = append(commands, &cli.Command{
 		Name: "doctor", Usage: "check this host, and say how to mend what is wrong",
-		Description: "Checks the daemon, its folder, the way to the server, the clock, user look-up, cgroups, the GPU driver\n" +
-			"and Kerf's programs. It changes nothing. Run it as the daemon's user. Exits 1 if a check fails.",
+		Description: "Checks the daemon, its folder, the way to the server, the clock, user look-up, cgroups, the GPU driver,\n" +
+			"Kerf's programs and who can read its tokens. It changes nothing. Run it as the daemon's user.\nExits 1 if a check fails.",
 		Flags: []cli.Flag{
 			dirFlag(), &cli.StringFlag{Name: "F", Usage: "print as `json`"},
 			&cli.StringSliceFlag{Name: "user", Usage: "also check that the user of this `name` can run jobs here"},

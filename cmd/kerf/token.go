@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -21,10 +22,12 @@ func init() {
 			dirFlag(),
 			&cli.StringFlag{Name: "ttl", Value: "1h", Usage: "how `long` it can be used, such as 30m or 48:00:00, or with --hosts never"},
 			&cli.StringFlag{Name: "hosts", Usage: "the only `names` that may use it, such as cn[01-64]; they may join again after losing their disks"},
+			&cli.StringFlag{Name: "o", Value: "-", TakesFile: true, Usage: "the `file` to write, which only you can then read, or - for standard output"},
 		},
 		Action: flagsAnywhere(makeToken),
 	}, &cli.Command{
-		Name: "revoke", Usage: "put hosts or a stopped server out of the cluster, or withdraw tokens", ArgsUsage: "HOSTS|HOST:PORT|TOKEN...",
+		Name: "revoke", Usage: "put hosts or a stopped server out of the cluster, or withdraw tokens", ArgsUsage: "HOSTS|HOST:PORT|TOKEN|FILE...",
+		Description: "A FILE holds a token, and is named with a slash, as ./mom.token. Other users can see a TOKEN that is an argument.",
 		Flags:  []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "tokens", DisableDefaultText: true, Usage: "withdraw every token"}},
 		Action: flagsAnywhere(revoke),
 	})
@@ -44,10 +47,13 @@ func makeToken(c *cli.Context, operands []string) (err error) {
 		}
 	}
 	token, err := askDaemon(c, clusterapi.MakeToken, order)
-	if err == nil {
-		_, err = fmt.Println(token)
+	if err != nil {
+		return err
 	}
-	return err
+	return writeOutput(c.String("o"), func(w io.Writer) error {
+		_, err := fmt.Fprintln(w, token)
+		return err
+	})
 }
 
 func parseLifetime(text string) (time.Duration, error) {
@@ -73,9 +79,9 @@ func revoke(c *cli.Context, operands []string) error {
 		names := []string{operand}
 		var err error
 		switch {
-		case strings.HasPrefix(operand, pki.TokenPrefix):
+		case strings.HasPrefix(operand, pki.TokenPrefix) || strings.Contains(operand, "/"):
 			var token pki.Token
-			token, err = pki.ParseToken(operand)
+			token, err = readToken(operand)
 			names, order.Secrets = nil, append(order.Secrets, token.Secret)
 		case !strings.Contains(operand, ":"):
 			names, err = vnode.ExpandNames(operand)

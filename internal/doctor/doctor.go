@@ -54,6 +54,7 @@ func Examine(ctx context.Context, options Options) []Finding {
 		{"cgroups", h.checkCgroups},
 		{"driver", h.checkDriver},
 		{"programs", h.checkPrograms},
+		{"secrets", h.checkSecrets},
 	}
 	findings := make([][]Finding, len(checks))
 	var all sync.WaitGroup

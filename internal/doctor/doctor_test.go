@@ -100,3 +100,21 @@ func TestDriver(t *testing.T) {
 		})
 	}
 }
+
+func TestATokenThatOthersCanReadIsFound(t *testing.T) {
+	for want, files := range map[string]fstest.MapFS{
+		"fail: .* /etc/kerf/mom.env; ": {"etc/kerf/mom.env": {Data: []byte("KERF_DIR=/x\nKERF_TOKEN=kerf1.abc\n"), Mode: 0o644}},
+		"fail: .* /srv/token; ": {
+			"etc/kerf/mom.env": {Data: []byte(`KERF_TOKEN="/srv/token"`), Mode: 0o600},
+			"srv/token":        {Mode: 0o640},
+		},
+		"ok": {
+			"etc/kerf/mom.env":    {Data: []byte("KERF_TOKEN=kerf1.abc\n"), Mode: 0o600},
+			"etc/kerf/server.env": {Data: []byte("#KERF_TOKEN=\n"), Mode: 0o644},
+		},
+	} {
+		var r report
+		(&host{Options: Options{Root: files}}).checkSecrets(t.Context(), &r)
+		expect(t, &r, want)
+	}
+}
