@@ -16,6 +16,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/internal/daemon"
 	"github.com/kerf-hpc/kerf/internal/gateway"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/layout"
 	"github.com/kerf-hpc/kerf/internal/pki"
 	"github.com/kerf-hpc/kerf/internal/uplink"
@@ -62,14 +63,13 @@ func runMom(c *cli.Context, p *daemon.Process) (err error) {
 	switch {
 	case known == "" && m.token == nil:
 		return errors.New(`this host has not joined a cluster: give --join a token from "kerf token mom" on a server`)
-	case known != "" && known != name:
+	case known != "" && !hostname.Same(known, name):
 		return fmt.Errorf("%s belongs to the host %s: give %s a folder of its own with --dir", p.Dir, known, name)
 	case m.token != nil && m.token.Role == "server":
 		return errors.New(`the token is for a server: make one with "kerf token mom" or "kerf token login"`)
 	case m.token != nil && m.token.Role == "login" && c.IsSet("layout"):
 		return errors.New("a login host runs no jobs, so it has no --layout: leave that out, or use a mom token")
 	}
-	m.settings.Host = name
 	chosen, err := chooseLayout(c, &m.settings)
 	if err != nil {
 		return err
@@ -77,7 +77,11 @@ func runMom(c *cli.Context, p *daemon.Process) (err error) {
 	if m.emulated, err = emulatedHost(chosen, name); err != nil {
 		return err
 	}
-	debug.SetGCPercent(300) // its heap is a few megabytes, so the collector would run for each piece of a task's output
+	if m.emulated != nil {
+		name = m.emulated.Name
+	}
+	m.settings.Host = cmp.Or(known, name) // its certificate has the name as it was first spelt
+	debug.SetGCPercent(300)               // its heap is a few megabytes, so the collector would run for each piece of a task's output
 	return p.Serve(m.run)
 }
 
@@ -85,7 +89,7 @@ func emulatedHost(chosen *layout.Layout, name string) (*vnode.Host, error) {
 	if chosen == nil {
 		return nil, nil
 	}
-	i := slices.Index(chosen.HostNames(), name)
+	i := slices.IndexFunc(chosen.Hosts, func(host vnode.Host) bool { return hostname.Same(host.Name, name) })
 	if i < 0 {
 		return nil, fmt.Errorf("the layout has no host %+.80q: give --host one of %.200s", name, vnode.CompressNames(chosen.HostNames()))
 	}
@@ -101,6 +105,9 @@ func (m member) run(asked context.Context) error {
 		return err
 	}
 	computes := identity.Papers().Role == "mom"
+	if !computes && m.emulated != nil {
+		m.Notice("a login host runs no jobs, so its --layout has no effect")
+	}
 	m.settings.Down = !computes
 	if err := m.settings.Save(m.Dir); err != nil {
 		return err

@@ -21,6 +21,12 @@ func init() {
 			&cli.StringFlag{Name: "dir", Value: client.SystemDir, Usage: "the `DIR` of this host's MOM"},
 			&cli.StringSliceFlag{Name: "allow-group", Usage: "a `GROUP` whose members, like root, log in without a job and outside any"},
 		},
+		Before: func(c *cli.Context) error {
+			if os.Getenv("PAM_USER") == "root" {
+				return nil // who must get in to mend the line
+			}
+			return noOperands(c)
+		},
 		Action: func(c *cli.Context) error {
 			gate := login.Gate{Dir: c.String("dir"), Exempt: c.StringSlice("allow-group")}
 			switch user := os.Getenv("PAM_USER"); os.Getenv("PAM_TYPE") {

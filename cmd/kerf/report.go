@@ -34,7 +34,7 @@ func init() {
 		Description: `FOLDER lies on the leading server, and holds logs named YYYYMMDD or YYYYMMDD.gz.
 Each run counts as much as it still would under fairshare.half_life. For managers.`,
 		Flags:  []cli.Flag{dirFlag()},
-		Action: seedShares,
+		Action: flagsAnywhere(seedShares),
 	})
 }
 
@@ -94,11 +94,11 @@ func balanceReport(c *cli.Context) (*reports.Table, error) {
 	return reports.Balances(balances), err
 }
 
-func seedShares(c *cli.Context) error {
-	if c.NArg() != 1 {
+func seedShares(c *cli.Context, operands []string) error {
+	if len(operands) != 1 {
 		return errors.New("name one folder of accounting logs, such as /var/spool/pbs/server_priv/accounting")
 	}
-	folder, err := filepath.Abs(c.Args().First())
+	folder, err := filepath.Abs(operands[0])
 	if err != nil {
 		return err
 	}

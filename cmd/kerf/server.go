@@ -54,9 +54,14 @@ func runServer(c *cli.Context, p *daemon.Process) error {
 	if token != nil {
 		options.Token = token.String()
 	}
+	noted := settings.Layout
 	chosen, err := chooseLayout(c, &settings)
 	if err != nil {
 		return err
+	}
+	// This is no refusal, since a unit gives the same options at every start and on every server.
+	if founds := fresh && token == nil; !founds && settings.Layout != noted {
+		p.Notice("--layout is only for a new cluster, and this one keeps its name and settings; change those with qmgr")
 	}
 	if chosen != nil {
 		options.Name, options.Qmgr = cmp.Or(chosen.Name, options.Name), chosen.Qmgr

@@ -28,8 +28,8 @@ func init() {
 	}, &cli.Command{
 		Name: "revoke", Usage: "put hosts or a stopped server out of the cluster, or withdraw tokens", ArgsUsage: "HOSTS|HOST:PORT|TOKEN|FILE...",
 		Description: "A FILE holds a token, and is named with a slash, as ./mom.token. Other users can see a TOKEN that is an argument.",
-		Flags:  []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "tokens", DisableDefaultText: true, Usage: "withdraw every token"}},
-		Action: flagsAnywhere(revoke),
+		Flags:       []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "tokens", DisableDefaultText: true, Usage: "withdraw every token"}},
+		Action:      flagsAnywhere(revoke),
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/internal/daemon"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/layout"
 	"github.com/kerf-hpc/kerf/mom"
 	"github.com/kerf-hpc/kerf/server"
@@ -111,7 +112,11 @@ func (m *oneMachine) dropHostsOf(before daemon.Settings) error {
 	if err != nil {
 		return err
 	}
-	m.dropped = slices.DeleteFunc(hostsOf(before, old), func(name string) bool { return slices.Contains(m.hosts, name) })
+	kept := map[string]bool{}
+	for _, name := range m.hosts {
+		kept[hostname.Key(name)] = true
+	}
+	m.dropped = slices.DeleteFunc(hostsOf(before, old), func(name string) bool { return kept[hostname.Key(name)] })
 	if len(m.dropped) > 0 && !before.Down {
 		return fmt.Errorf(`the new layout lacks %s, where jobs may be running: run "kerf down" first`, vnode.CompressNames(m.dropped))
 	}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -102,10 +103,10 @@ func Parse(source []byte) (*Layout, error) {
 			return nil, fmt.Errorf("[[hosts]] number %d: %w", i+1, err)
 		}
 		for _, host := range hosts {
-			if seen[host.Name] {
+			if seen[hostname.Key(host.Name)] {
 				return nil, fmt.Errorf("host %s is in two [[hosts]]: keep it in one", host.Name)
 			}
-			seen[host.Name] = true
+			seen[hostname.Key(host.Name)] = true
 		}
 		layout.Hosts = append(layout.Hosts, hosts...)
 	}
