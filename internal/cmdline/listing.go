@@ -46,7 +46,8 @@ func Records(conn *client.Conn, query api.ObjectQuery) (all api.ObjectPage, err 
 
 // CheckServer keeps what is meant for another server away from this one. An empty name means this one.
 func CheckServer(conn *client.Conn, name string) error {
-	if name == "" || name == "default" {
+	name, _, _ = strings.Cut(name, ":") // a port
+	if name == "" || name == "default" || name == "active" {
 		return nil
 	}
 	page, err := client.Call(conn, api.ListObjects, api.ObjectQuery{Object: api.Server})
