@@ -86,7 +86,7 @@ func (m *manager) print(d api.Directive) error {
 	parts := []api.Directive{d}
 	if d.Object == api.Server && len(d.Settings) == 0 {
 		parts = nil
-		for _, kind := range []api.Object{api.Resource, api.Queue, api.Account, api.User, api.Server} {
+		for _, kind := range []api.Object{api.Resource, api.Queue, api.Account, api.Project, api.User, api.Server} {
 			parts = append(parts, api.Directive{Verb: api.Print, Object: kind})
 		}
 	}
