@@ -24,6 +24,7 @@ const (
 	ModifyJob Event = "modifyjob"
 	MoveJob   Event = "movejob"
 	RunJob    Event = "runjob"
+	ResvSub   Event = "resvsub"
 	Periodic  Event = "periodic"
 )
 
@@ -49,9 +50,10 @@ type Input struct {
 	ConfigFile    string `json:"config_file,omitempty"`
 
 	JobID string `json:"job_id,omitempty"`
-	// Job is the request as it was typed in QueueJob and ModifyJob, and the whole job in other events.
+	// Job is the request, without defaults, in QueueJob and ModifyJob, and the whole job in other events.
 	Job    Attributes `json:"job,omitempty"`
 	OldJob Attributes `json:"old_job,omitempty"` // in ModifyJob and MoveJob
+	Resv   Attributes `json:"resv,omitempty"`    // in ResvSub, as "pbs_rstat -f" names them
 
 	Host      string                `json:"host,omitempty"`       // the compute host that runs the hook
 	FirstHost bool                  `json:"first_host,omitempty"` // the job's script runs here

@@ -15,16 +15,19 @@ type Definition struct {
 	Help       string `cbor:"5,keyasint,omitempty"`
 }
 
+// AddsUp reports whether a job has the sum of what its chunks name of the resource.
+func (d Definition) AddsUp() bool { return d.Consumable || d.Name == "mpiprocs" || d.Name == "vmem" }
+
 // Catalogue is the resources that a cluster knows.
 type Catalogue []Definition
 
 // Builtin returns the resources that every cluster has.
 func Builtin() Catalogue {
 	return Catalogue{
-		{"ncpus", Long, true, true, "Physical cores."},
-		{"ngpus", Long, true, true, "GPUs or MIG instances."},
+		{"ncpus", Long, true, true, "Physical cores. A chunk with GPUs that names none gets those that go with its GPUs."},
+		{"ngpus", Long, true, true, "GPUs or MIG instances. A chunk that names gpu_model or gpu_mem gets one unless it says."},
 		{"mem", Bytes, true, true, "Memory. A chunk that names none gets its cores' share of the host's."},
-		{"vmem", Bytes, true, false, "Memory and swap together. Without it a job gets no swap."},
+		{"vmem", Bytes, true, false, "Memory and swap together. What the chunk's share of the host's swap does not cover, it holds as memory."},
 		{"mpiprocs", Long, true, false, "Lines for the chunk in PBS_NODEFILE; 1 if unset."},
 		{"ompthreads", Long, true, false, "OMP_NUM_THREADS and NCPUS; ncpus if unset."},
 		{"gpu_model", String, true, false, "The GPU's model in any letter case, or several as A100|H100."},

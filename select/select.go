@@ -121,7 +121,7 @@ func (s Select) Totals(known Catalogue) (Resources, error) {
 			if err != nil {
 				return nil, err
 			}
-			if !def.Consumable && def.Name != "mpiprocs" && def.Name != "vmem" {
+			if !def.AddsUp() {
 				continue
 			}
 			before, _ := totals.Get(def.Name)
@@ -133,6 +133,17 @@ func (s Select) Totals(known Catalogue) (Resources, error) {
 		}
 	}
 	return totals, nil
+}
+
+// FollowsGPUs reports whether a chunk leaves its cores to follow its GPUs.
+func (t Term) FollowsGPUs() bool { return t.Resources.N("ngpus") > 0 && !t.Resources.Has("ncpus") }
+
+// WithImpliedGPU returns a chunk that has one GPU, if it says what sort of GPU it wants and not how many.
+func (r Resources) WithImpliedGPU() Resources {
+	if (r.Has("gpu_model") || r.Has("gpu_mem")) && !r.Has("ngpus") {
+		return r.With("ngpus", Count(1))
+	}
+	return r
 }
 
 // Ranks returns the lines that one chunk adds to PBS_NODEFILE.

@@ -107,6 +107,9 @@ func seedShares(c *cli.Context, operands []string) error {
 		return err
 	}
 	warnOfDamage(seeded.Damaged)
+	if seeded.Known > 0 {
+		fmt.Printf("Left out what fairshare had already (runs: %d).\n", seeded.Known)
+	}
 	_, err = fmt.Printf("Seeded fairshare (runs: %d, users: %d). See kerf report shares.\n", seeded.Runs, seeded.Users)
 	return err
 }

@@ -110,7 +110,8 @@ type Order struct {
 
 // Outcome has an error for each job that refused.
 type Outcome struct {
-	Errors []*Error `cbor:"1,keyasint,omitempty"`
+	Errors   []*Error `cbor:"1,keyasint,omitempty"`
+	Warnings []string `cbor:"2,keyasint,omitempty"`
 }
 
 // WaitFor is answered with the job once it is over, or has started if that is enough, or after LongPoll.

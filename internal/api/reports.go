@@ -92,4 +92,5 @@ type Seeded struct {
 	Runs    int64 `cbor:"1,keyasint,omitempty"`
 	Users   int64 `cbor:"2,keyasint,omitempty"`
 	Damaged int64 `cbor:"3,keyasint,omitempty"`
+	Known   int64 `cbor:"4,keyasint,omitempty"` // further runs, which fairshare had already
 }

@@ -34,6 +34,7 @@ func control(action api.Action, fill func(*cli.Context, *api.Order) error) cli.A
 				if err != nil {
 					return err
 				}
+				warn(c, outcome.Warnings)
 				exit = cmp.Or(cmdline.Refusals(c.App.Name, outcome.Errors), exit)
 			}
 			return exit

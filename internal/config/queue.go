@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -53,7 +55,7 @@ var QueueAttributes = slices.Concat(attr.Table[Queue]{
 	{Name: "route_destinations", Access: attr.Manager, Help: "The queues to try, in order.",
 		Field: attr.Strings(func(q *Queue) *[]string { return &q.Destinations }, nil)},
 }, rulesOf(func(q *Queue) *Rules { return &q.Rules }), attr.Table[Queue]{
-	{Name: "kill_delay", Access: attr.Operator, Default: "10", Help: "Seconds from SIGTERM to SIGKILL when a job is deleted.",
+	{Name: "kill_delay", Access: attr.Operator, Default: "10", Help: "Seconds from SIGTERM to SIGKILL when a job is deleted or passes a limit.",
 		Field: quietAt(10, func(q *Queue) *int64 { return &q.KillDelay })},
 	{Name: "whole_vnodes", Access: attr.Manager, Help: "Rounds each chunk up to whole vnodes, so that cores and memory follow GPUs.",
 		Field: attr.Flag(func(q *Queue) *bool { return &q.WholeVnodes })},
@@ -118,7 +120,14 @@ func setHosts(q *Queue, setting attr.Setting, _ selectspec.Catalogue) (err error
 			return err
 		}
 	}
-	if setting.Op != attr.Set {
+	if setting.Op == attr.Add || setting.Op == attr.Remove {
+		listed := map[string][]string{}
+		for _, name := range q.HostNames() {
+			listed[hostname.Key(name)] = append(listed[hostname.Key(name)], name)
+		}
+		for i, name := range given {
+			given[i] = cmp.Or(hostname.Find(listed[hostname.Key(name)], name), name)
+		}
 		given = attr.Edit(q.HostNames(), setting.Op, given, strings.ToLower)
 	}
 	q.Hosts = vnode.CompressNames(given)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/hostname"
+	"github.com/kerf-hpc/kerf/internal/username"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -41,15 +42,12 @@ func (a ACL) Allows(host string, names ...string) bool {
 // Matches reports whether the first of the entries that fits name on host lets it in.
 // An entry is [+|-]NAME[@HOST]; "-" keeps out, and either part may begin with "*".
 func Matches(entries []string, name, host string) bool {
-	return admits(entries, func(entry string) bool {
-		who, where, located := strings.Cut(entry, "@")
-		return (who == "" || fits(who, name)) && (!located || fitsHost(where, host))
-	})
+	return admits(entries, func(entry string) bool { return username.Fits(entry, name, host) })
 }
 
 // AllowsHost is Allows for a list of hosts.
 func (a ACL) AllowsHost(host string) bool {
-	return !a.Enabled || admits(a.Entries, func(entry string) bool { return entry == "" || fitsHost(entry, host) })
+	return !a.Enabled || admits(a.Entries, func(entry string) bool { return entry == "" || hostname.Fits(entry, host) })
 }
 
 func admits(entries []string, applies func(entry string) bool) bool {
@@ -57,25 +55,19 @@ func admits(entries []string, applies func(entry string) bool) bool {
 	return at >= 0 && !strings.HasPrefix(entries[at], "-")
 }
 
-// fitsHost lets an entry have a domain, as a PBS site's do, though hosts join under their short names.
-func fitsHost(pattern, host string) bool {
-	pattern, host = strings.ToLower(pattern), strings.ToLower(host)
-	return fits(pattern, host) || hostname.Short(pattern) == host
-}
-
-func fits(pattern, text string) bool {
-	suffix, wild := strings.CutPrefix(pattern, "*")
-	return text == pattern || wild && strings.HasSuffix(text, suffix)
+// aclOf declares a list and its switch.
+func aclOf[T any](kind string, at func(*T) *ACL, help string) attr.Table[T] {
+	return attr.Table[T]{
+		{Name: "acl_" + kind + "_enable", Access: attr.Manager, Help: "Turns acl_" + kind + "s on.",
+			Field: attr.Flag(func(t *T) *bool { return &at(t).Enabled })},
+		{Name: "acl_" + kind + "s", Access: attr.Manager, Help: help,
+			Field: attr.Strings(func(t *T) *[]string { return &at(t).Entries }, nil)},
+	}
 }
 
 func rulesOf[T any](of func(*T) *Rules) attr.Table[T] {
 	acl := func(kind string, at func(*Rules) *ACL, help string) attr.Table[T] {
-		return attr.Table[T]{
-			{Name: "acl_" + kind + "_enable", Access: attr.Manager, Help: "Turns acl_" + kind + "s on.",
-				Field: attr.Flag(func(t *T) *bool { return &at(of(t)).Enabled })},
-			{Name: "acl_" + kind + "s", Access: attr.Manager, Help: help,
-				Field: attr.Strings(func(t *T) *[]string { return &at(of(t)).Entries }, nil)},
-		}
+		return aclOf(kind, func(t *T) *ACL { return at(of(t)) }, help)
 	}
 	resources := func(name string, at func(*Rules) *selectspec.Resources, check func(*selectspec.Definition) error, help string) attr.Def[T] {
 		return attr.Def[T]{Name: name, Access: attr.Operator, Help: help,
@@ -88,13 +80,13 @@ func rulesOf[T any](of func(*T) *Rules) attr.Table[T] {
 		acl("host", func(r *Rules) *ACL { return &r.Hosts }, "The hosts from which jobs may come. An entry may begin with *."),
 		attr.Table[T]{
 			resources("resources_max", func(r *Rules) *selectspec.Resources { return &r.Max }, numeric,
-				"The most that one job may ask for. The greatest walltime is also its default."),
+				"The most that one job may hold. The greatest walltime is also its default."),
 			resources("resources_min", func(r *Rules) *selectspec.Resources { return &r.Min }, numeric,
-				"The least that one job may ask for. A job that names no GPU asks for 0."),
+				"The least that one job may hold. A job that names no GPU asks for 0."),
 			resources("resources_default", func(r *Rules) *selectspec.Resources { return &r.Default }, defaultable,
 				"What a job gets if it does not say. A chunk's resource applies only to jobs with no select."),
 			resources("default_chunk", func(r *Rules) *selectspec.Resources { return &r.DefaultChunk }, perChunk,
-				"What a chunk gets if it does not say."),
+				"What a chunk gets if it does not say. The server's ncpus = 1 is only for chunks without GPUs."),
 			resources("resources_available", func(r *Rules) *selectspec.Resources { return &r.Available }, consumable,
 				"How much all running jobs may hold together, such as licences."),
 			{Name: "max_run", Access: attr.Operator, Field: limitField(maxRun, false),
@@ -105,7 +97,7 @@ func rulesOf[T any](of func(*T) *Rules) attr.Table[T] {
 			{Name: "max_queued", Access: attr.Operator, Field: limitField(maxQueued, false),
 				Help: "The most unfinished jobs, written as max_run. Each element of an array counts."},
 			{Name: "max_queued_res", Access: attr.Operator, Field: limitField(maxQueued, true),
-				Help: "The most of a resource that unfinished jobs ask for, written as max_run."},
+				Help: "The most of a resource that unfinished jobs hold or will hold, written as max_run."},
 		})
 }
 
@@ -114,6 +106,14 @@ func numeric(def *selectspec.Definition) error {
 		return fmt.Errorf("%s is a %s, not an amount", def.Name, def.Type)
 	}
 	return nil
+}
+
+// summed refuses a resource of which a job has no total.
+func summed(def *selectspec.Definition) error {
+	if def.PerChunk && !def.AddsUp() {
+		return fmt.Errorf("%s does not add up over a job's chunks; bound it with resources_max", def.Name)
+	}
+	return numeric(def)
 }
 
 func consumable(def *selectspec.Definition) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/username"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -48,6 +49,9 @@ type Server struct {
 	OpenFiles           int64                `cbor:"31,keyasint,omitempty"`
 	FatalXIDs           []string             `cbor:"32,keyasint,omitempty"`
 	IgnoredXIDs         []string             `cbor:"33,keyasint,omitempty"`
+	ResvUsers           ACL                  `cbor:"34,keyasint,omitempty"`
+	ResvGroups          ACL                  `cbor:"35,keyasint,omitempty"`
+	ResvHosts           ACL                  `cbor:"36,keyasint,omitempty"`
 }
 
 // NewServer returns the settings of a new cluster.
@@ -73,10 +77,14 @@ var ServerAttributes = slices.Concat(attr.Table[Server]{
 		Field: attr.Parsed("path", func(s *Server) *string { return &s.Mailer }, fullPath)},
 	{Name: "mail_from", Access: attr.Manager, Default: "adm", Help: "The sender of mail about jobs.",
 		Field: attr.String(func(s *Server) *string { return &s.MailFrom })},
-	{Name: "query_other_jobs", Access: attr.Manager, Default: "True", Help: "Whether users see each other's jobs.",
+	{Name: "query_other_jobs", Access: attr.Manager, Default: "True", Help: "Whether users see each other's jobs, reservations and fairshare.",
 		Field: attr.Bool(func(s *Server) *bool { return &s.QueryOtherJobs })},
-}, rulesOf(func(s *Server) *Rules { return &s.Rules }), attr.Table[Server]{
-	{Name: "resv_enable", Access: attr.Manager, Default: "True", Help: "Whether users may make reservations.",
+}, rulesOf(func(s *Server) *Rules { return &s.Rules }), slices.Concat(
+	aclOf("resv_user", func(s *Server) *ACL { return &s.ResvUsers }, "Who beside operators may make reservations, written as acl_users."),
+	aclOf("resv_group", func(s *Server) *ACL { return &s.ResvGroups }, "The groups whose members may make reservations."),
+	aclOf("resv_host", func(s *Server) *ACL { return &s.ResvHosts }, "The hosts from which users may make reservations."),
+), attr.Table[Server]{
+	{Name: "resv_enable", Access: attr.Manager, Default: "True", Help: "False keeps reservations to operators, whatever the acl_resv lists say.",
 		Field: attr.Bool(func(s *Server) *bool { return &s.Reservations })},
 	{Name: "node_fail_requeue", Access: attr.Operator, Default: "310",
 		Help:  "Seconds for which a host may be down before its jobs are requeued or failed. 0 waits for ever.",
@@ -99,17 +107,17 @@ var ServerAttributes = slices.Concat(attr.Table[Server]{
 		Field: attr.Duration(func(s *Server) *int64 { return &s.AgeLimit }, 1)},
 	{Name: "node_group_key", Access: attr.Manager, Help: "A host label, such as switch. A job stays within one value of it if it can.",
 		Field: attr.String(func(s *Server) *string { return &s.GroupKey })},
-	{Name: "reserve_per_gpu", Access: attr.Operator, Help: "The ncpus and mem kept for each GPU from jobs that use none.",
+	{Name: "reserve_per_gpu", Access: attr.Operator, Help: "The ncpus and mem kept for each GPU from jobs that use none, and given to a chunk that names no ncpus.",
 		Field: attr.Resources(func(s *Server) *selectspec.Resources { return &s.Reserve }, coresOrMemory)},
 	{Name: "reject_unsatisfiable", Access: attr.Operator, Default: "True", Help: "Whether qsub refuses a job that no known host could run.",
 		Field: attr.Bool(func(s *Server) *bool { return &s.RejectUnsatisfiable })},
-	{Name: "require_account", Access: attr.Manager, Help: "Refuses jobs that name no account with -A.",
+	{Name: "require_account", Access: attr.Manager, Help: "Refuses a job that names no account with -A, and has none by default.",
 		Field: attr.Flag(func(s *Server) *bool { return &s.RequireAccount })},
 	{Name: "log_level", Access: attr.Operator, Default: "info", Help: "What every daemon logs. It applies at once.",
 		Field: attr.Choice(func(s *Server) *string { return &s.LogLevel }, "error", "warn", "info", "debug")},
 	{Name: "reboot_program", Access: attr.Manager, Help: "What a host runs, as root, once kerf reboot has drained it.",
 		Field: attr.Parsed("path", func(s *Server) *string { return &s.RebootProgram }, fullPath)},
-	{Name: "private_tmp", Access: attr.Manager, Help: "Gives each job a /tmp and a /dev/shm of its own.",
+	{Name: "private_tmp", Access: attr.Manager, Help: "Gives each job a /tmp of its own.",
 		Field: attr.Flag(func(s *Server) *bool { return &s.PrivateTmp })},
 	{Name: "show_processes", Access: attr.Manager, Help: "Lets jobs see other users' processes.",
 		Field: attr.Flag(func(s *Server) *bool { return &s.ShowProcesses })},
@@ -128,7 +136,7 @@ var ServerAttributes = slices.Concat(attr.Table[Server]{
 })
 
 func userAtHost(entry string) (string, error) {
-	if user, host, _ := strings.Cut(entry, "@"); user == "" || host == "" {
+	if user, host := username.Split(entry); user == "" || host == "" {
 		return "", fmt.Errorf("%+.80q names no host; write USER@HOST, or USER@* for every host", entry)
 	}
 	return entry, nil

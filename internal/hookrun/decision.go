@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/kerf-hpc/kerf/hooks"
+	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
@@ -36,6 +37,7 @@ var powers = map[hooks.Event]power{
 	hooks.ModifyJob:        setAttributes,
 	hooks.MoveJob:          0,
 	hooks.RunJob:           postpone,
+	hooks.ResvSub:          setAttributes,
 	hooks.Periodic:         setVnodes,
 	hooks.ExecJobBegin:     setVnodes | setVariables | deleteJob,
 	hooks.ExecJobPrologue:  setVnodes | setVariables | deleteJob | addOutput,
@@ -148,6 +150,9 @@ func (r *Result) addLabels(out *hooks.Output) {
 // try makes a setting on a blank job, so that a hook's mistake is not reported as the user's.
 // The server checks the job as a whole afterwards.
 func (r *Request) try(setting attr.Setting) error {
+	if r.Event == hooks.ResvSub && setting.Name != resourceList {
+		return amend(&api.Reservation{}, setting)
+	}
 	def, setting, err := job.Attributes.Resolve(setting)
 	switch {
 	case err != nil:

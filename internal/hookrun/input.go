@@ -33,7 +33,9 @@ func (c *call) input() (hooks.Input, error) {
 	if err == nil {
 		in.Jobs, err = byName(c.Jobs)
 	}
-	if err == nil {
+	if err == nil && c.Event == hooks.ResvSub {
+		in.Resv, err = attributes(c.Job)
+	} else if err == nil {
 		in.Job, err = attributes(c.Job)
 	}
 	if err == nil {

@@ -27,6 +27,7 @@ type Request struct {
 
 	JobID string // in full; "" in queuejob
 	// Job comes from Submitted in queuejob, from Altered in modifyjob, and else from job.Attributes.Show.
+	// In resvsub it is the reservation, from Reserved.
 	Job    attr.List
 	OldJob attr.List // in modifyjob and movejob
 
@@ -46,7 +47,7 @@ type Request struct {
 // Jobs is the object of a Lookup for jobs that are not over.
 const Jobs api.Object = "job"
 
-// Submitted returns a new job as queuejob hooks see it: as it was typed, with no id, defaults or totals.
+// Submitted returns a new job as queuejob hooks see it: as it was asked for, with no id, defaults or totals.
 func Submitted(submission *api.Submission, known selectspec.Catalogue) attr.List {
 	list := Altered(submission.Settings, known)
 	if submission.Terminal != nil {
@@ -62,7 +63,11 @@ func Submitted(submission *api.Submission, known selectspec.Catalogue) attr.List
 
 // Altered returns the changes of a qalter as modifyjob hooks see them.
 func Altered(settings []attr.Setting, known selectspec.Catalogue) attr.List {
-	var list attr.List
+	return Changed(nil, settings, known)
+}
+
+// Changed returns a job's attributes as some settings would leave them.
+func Changed(list attr.List, settings []attr.Setting, known selectspec.Catalogue) attr.List {
 	for _, setting := range settings {
 		list = with(list, setting, known)
 	}
@@ -92,59 +97,37 @@ func with(list attr.List, setting attr.Setting, known selectspec.Catalogue) attr
 	return slices.Insert(list, at, value)
 }
 
-// shown spells a setting's name as PBS does, so that a rule cannot be dodged by letter case.
-// A value that does not parse stays text: the server refuses it after the hooks have run.
-func shown(setting attr.Setting, known selectspec.Catalogue) attr.Value {
-	value := attr.Value{Name: canonical(setting.Name), Key: setting.Key, Text: setting.Value}
-	number, err := strconv.ParseInt(setting.Value, 10, 64)
+// shown gives a setting its type. It spells it too, for those that an earlier hook has made.
+func shown(typed attr.Setting, known selectspec.Catalogue) attr.Value {
+	if known == nil {
+		known = selectspec.Builtin()
+	}
+	setting := job.Speller{Resources: known}.Setting(typed)
+	value := attr.Value{Name: setting.Name, Key: setting.Key, Text: setting.Value}
+	_, err := strconv.ParseInt(setting.Value, 10, 64)
 	switch {
 	case value.Name == variableList:
 		value.Kind = attr.Entry
 	case value.Name == resourceList:
-		value.Key, value.Kind, value.Text = shownResource(setting.Key, setting.Value, known)
-	case value.Name == "Execution_Time" && err == nil:
+		value.Kind = kindOf(setting, known)
+	case err != nil:
+	case value.Name == "Execution_Time" || value.Name == reserveStart || value.Name == reserveEnd:
 		value.Kind = attr.Time
-	case value.Name == "Priority" && err == nil:
-		value.Kind, value.Text = attr.Number, strconv.FormatInt(number, 10)
+	case value.Name == "Priority" || value.Name == reserveDuration:
+		value.Kind = attr.Number
 	}
 	return value
 }
 
-// shownResource writes the forms that only Kerf takes, such as "1h" or "NGPUS=1", in those that PBS hooks expect.
-func shownResource(name, text string, known selectspec.Catalogue) (string, attr.Kind, string) {
-	if known == nil {
-		known = selectspec.Builtin()
+func kindOf(resource attr.Setting, known selectspec.Catalogue) attr.Kind {
+	def, err := known.Find(resource.Key)
+	if err == nil {
+		_, err = def.Type.Parse(resource.Value)
 	}
-	def, err := known.Find(name)
-	if err != nil {
-		return name, attr.Text, text
+	if err == nil && (def.Type == selectspec.Long || def.Type == selectspec.Float) {
+		return attr.Number
 	}
-	switch def.Name {
-	case "select":
-		if parsed, err := selectspec.Parse(text, known); err == nil && !plainSelect(text, parsed) {
-			text = parsed.String()
-		}
-	case "place":
-		if parsed, err := selectspec.ParsePlace(text, known); err == nil && text != strings.ToLower(text) {
-			text = parsed.String()
-		}
-	default:
-		var list attr.List
-		if parsed, err := def.Type.Parse(text); err == nil {
-			list.AddResource(resourceList, def.Name, parsed)
-		}
-		if len(list) == 1 {
-			return def.Name, list[0].Kind, list[0].Text
-		}
-	}
-	return def.Name, attr.Text, text
-}
-
-// plainSelect reports whether text differs from its parsed form only by counts of 1 that it leaves out.
-func plainSelect(text string, parsed selectspec.Select) bool {
-	return slices.EqualFunc(strings.Split(text, "+"), strings.Split(parsed.String(), "+"), func(typed, full string) bool {
-		return typed == full || "1:"+typed == full
-	})
+	return attr.Text
 }
 
 func canonical(name string) string {

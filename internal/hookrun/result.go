@@ -18,7 +18,7 @@ type Result struct {
 	Failed    bool   // it crashed, outlasted its alarm or gave a bad answer, and Rejection names it
 	Delete    bool   // the job whose start it rejected should not be tried again
 
-	Settings  []attr.Setting // of the job, in queuejob and modifyjob, and with a rejection in runjob
+	Settings  []attr.Setting // in queuejob, modifyjob and resvsub, and with a rejection in runjob
 	Variables Edits          // of Variable_List, in queuejob, execjob_begin and execjob_prologue
 	Env       []string       // the whole environment, in execjob_launch, changed or not
 	Argv      []string       // likewise
@@ -70,12 +70,6 @@ func (r *Result) Err() error {
 		return nil
 	}
 	return api.Errorf(api.HookRejected, "%s", r.Rejection)
-}
-
-// Amend makes the changes of queuejob hooks to a submission. What they unset is left out of it.
-func (r *Result) Amend(submission *api.Submission) {
-	submission.Settings = slices.DeleteFunc(r.Merge(submission.Settings), func(s attr.Setting) bool { return s.Op == attr.Unset })
-	submission.Variables = r.Variables.Apply(submission.Variables)
 }
 
 // Merge returns the settings that a user typed, with those of the hooks in place of any of the same name.

@@ -268,8 +268,9 @@ del e.job.Variable_List["A"]`)
 	first.Name, second.Name, second.Order, off.Enabled = "z", "a", 2, false
 	job := api.Submission{Settings: settings("Account_Name=x", "Resource_List.WALLTIME=5"), Variables: []string{"A=1", "B=2"}}
 	result := r.run(Request{Event: hooks.QueueJob, Job: Submitted(&job, nil)}, off, second, first)
-	result.Amend(&job)
+	job.Settings, job.Variables = result.Merge(job.Settings), result.Variables.Apply(job.Variables)
 	want := api.Submission{Settings: settings("Resource_List.walltime=120"), Variables: []string{"B=2", "C=3"}}
+	want.Settings = slices.Insert(want.Settings, 0, attr.Setting{Name: "Account_Name", Op: attr.Unset})
 	if diff := cmp.Diff(want, job); diff != "" {
 		t.Error(result.Rejection, diff)
 	}

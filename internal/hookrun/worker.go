@@ -177,7 +177,7 @@ var attributeNames = sync.OnceValue(func() map[api.Object][]string {
 		api.Server: namesOf(config.ServerAttributes, "resources_assigned", "resources_available"),
 		api.Queue:  namesOf(config.QueueAttributes, "resources_assigned", "resources_available"),
 		api.Vnode:  namesOf(config.NodeAttributes, "resources_assigned", "jobs", "resv", "gpu_uuid"),
-		api.Resv:   {"Reserve_Name", "Authorized_Users", "Resource_List", "resv_nodes"},
+		api.Resv:   {"Reserve_Name", "Authorized_Users", "Resource_List", "resv_nodes", "Account_Name", "project"},
 	}
 })
 

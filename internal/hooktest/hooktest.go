@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/layout"
@@ -65,6 +66,8 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 	switch aboutJob := strings.Contains(string(event), "job"); {
 	case len(t.Qalter) > 0 && event != hooks.ModifyJob:
 		return request, fmt.Errorf("only modifyjob has a change to the job, and the event is %s", event)
+	case event == hooks.ResvSub:
+		return t.reservation(dir, request)
 	case !aboutJob && len(t.Qsub) > 0:
 		return request, fmt.Errorf("%s has no job, so %+q is left over", event, t.Qsub[0])
 	case !aboutJob:
@@ -100,6 +103,26 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 			request.Argv = []string{"/bin/bash"}
 		}
 	}
+	return request, nil
+}
+
+// reservation makes the job that is described a reservation, which begins in an hour and lasts for its walltime.
+func (t Trial) reservation(dir string, request hookrun.Request) (hookrun.Request, error) {
+	const hour = 3600
+	submission, err := describe(dir, t.Qsub)
+	if err != nil {
+		return request, err
+	}
+	j := &job.Job{Spec: &job.Spec{Server: request.Server, User: t.User}}
+	if err := set(job.Attributes, j, api.Directive{Settings: submission.Settings}, request.Resources); err != nil {
+		return request, err
+	}
+	r := api.Reservation{Name: j.Name, Account: j.Spec.Account, Project: j.Spec.Project, Start: cmp.Or(j.Spec.NotBefore, time.Now().Unix()+hour)}
+	r.End = r.Start + cmp.Or(j.Spec.Asked.N("walltime"), hour)
+	for _, resource := range j.Spec.Asked.Without("walltime") {
+		r.Resources = append(r.Resources, attr.Setting{Name: "Resource_List", Key: resource.Name, Value: resource.Value.String()})
+	}
+	request.Requestor, request.RequestorHost, request.Job = t.User, submitHost, hookrun.Reserved(&r, request.Resources)
 	return request, nil
 }
 

@@ -1,6 +1,7 @@
 package hooktest
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,8 +74,9 @@ func (s *site) apply(d api.Directive) error {
 func set[T any](table attr.Table[T], object *T, d api.Directive, known selectspec.Catalogue) error {
 	for _, typed := range d.Settings {
 		def, setting, err := table.Resolve(typed)
+		_, foreign := config.Translate(d.Object, typed)
 		switch {
-		case err != nil && config.Foreign(d.Object, typed.Name):
+		case err != nil && !errors.Is(foreign, config.ErrNotForeign):
 		case err != nil:
 			return fmt.Errorf("no attribute %w", err)
 		case def.Set == nil:

@@ -37,3 +37,21 @@ func Fits(pattern, name string) bool {
 	}
 	return Same(pattern, name)
 }
+
+// Find returns the one of some names that a typed name means, or "" if it fits none or several.
+func Find(names []string, typed string) (found string) {
+	fitting := 0
+	for _, name := range names {
+		if strings.EqualFold(name, typed) {
+			return name
+		}
+		if Same(name, typed) {
+			found = name
+			fitting++
+		}
+	}
+	if fitting > 1 {
+		return ""
+	}
+	return found
+}

@@ -107,6 +107,9 @@ func (j *Job) Bulk() int {
 	for _, address := range j.Spec.MailUsers {
 		size += len(address)
 	}
+	for _, warning := range j.Spec.Warnings {
+		size += len(warning)
+	}
 	for _, resource := range j.Spec.Asked {
 		size += len(resource.Value.Text)
 	}
@@ -132,7 +135,7 @@ type Spec struct {
 	WorkDir    string               `cbor:"5,keyasint,omitempty"`
 	Asked      selectspec.Resources `cbor:"6,keyasint,omitempty"`  // -l, as typed
 	Resources  selectspec.Resources `cbor:"7,keyasint,omitempty"`  // Resource_List: with defaults and totals, by name
-	Select     selectspec.Select    `cbor:"8,keyasint,omitempty"`  // schedselect: with counts and default chunks
+	Select     selectspec.Select    `cbor:"8,keyasint,omitempty"`  // schedselect; a chunk whose cores follow its GPUs has no ncpus
 	Place      selectspec.Place     `cbor:"9,keyasint,omitempty"`  // zero if neither the job nor a default gave one
 	Queues     []string             `cbor:"10,keyasint,omitempty"` // of "-q a,b"; nil for one queue
 	Account    string               `cbor:"11,keyasint,omitempty"`
@@ -161,10 +164,14 @@ type Spec struct {
 	Origin string   `cbor:"32,keyasint,omitempty"` // the queue that it was submitted to
 	// Warnings are those that qsub could not print. They begin the job's standard error.
 	Warnings []string `cbor:"33,keyasint,omitempty"`
+	Holding  Holding  `cbor:"34,keyasint,omitempty"`
 }
 
 // Walltime returns the job's limit in seconds, or 0 if it has none.
 func (s *Spec) Walltime() int64 { return s.Resources.N("walltime") }
+
+// LongestRun returns the most seconds that one run may be given, or 0 if there is no limit.
+func (s *Spec) LongestRun() int64 { return max(s.Walltime(), s.Resources.N("max_walltime")) }
 
 // Warning is a signal that a job gets before its walltime ends, and when it is preempted.
 type Warning struct {
@@ -188,6 +195,8 @@ const (
 	UserHold Holds = 1 << iota
 	OperatorHold
 	SystemHold
+	// UnpaidHold is shown as s. Nobody sets or lifts it: it lasts while the job's account cannot pay for a run.
+	UnpaidHold
 )
 
 // Dependency waits for something to happen to another job.
@@ -225,6 +234,7 @@ type Run struct {
 	Dir       string          `cbor:"10,keyasint,omitempty"` // where the script started
 	Vetting   bool            `cbor:"12,keyasint,omitempty"` // runjob hooks have yet to let it begin
 	Used      Usage           `cbor:"11,keyasint,omitempty"`
+	Held      Amount          `cbor:"13,keyasint,omitempty"` // zero if the job has no Holding
 }
 
 // Stop is a decision to end a run.

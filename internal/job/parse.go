@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/username"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -59,6 +60,9 @@ func ParseHolds(text string) (Holds, error) {
 }
 
 func (h Holds) String() string {
+	if h&UnpaidHold != 0 {
+		h |= SystemHold
+	}
 	return [...]string{"n", "u", "o", "uo", "s", "us", "os", "uos"}[h&7]
 }
 
@@ -96,12 +100,10 @@ func parseShell(text string) (string, error) {
 }
 
 func parseCheckpoint(text string) (string, error) {
-	kind, minutes, timed := strings.Cut(text, "=")
-	_, err := strconv.ParseUint(minutes, 10, 31)
-	if timed && err == nil && (kind == "c" || kind == "w") || len(text) == 1 && strings.Contains("nuscw", text) {
-		return text, nil
+	if text != "n" && text != "u" {
+		return "", errors.New("no job is checkpointed, so only n and u are taken; use -W warn=USR1@300 to save work in time")
 	}
-	return "", fmt.Errorf("%+.40q is not one of n, u, s, c, c=MINUTES, w and w=MINUTES", text)
+	return text, nil
 }
 
 func parseUmask(text string) (string, error) {
@@ -131,19 +133,36 @@ func parseWarning(text string) (Warning, error) {
 
 func (w Warning) String() string { return fmt.Sprintf("%s@%d", w.Signal, w.Before) }
 
-func setQueue(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
-	if err := attr.CheckText(setting.Value); err != nil {
-		return err
-	}
-	names, server, _ := strings.Cut(setting.Value, "@")
-	if server, _, _ = strings.Cut(server, ":"); !(Ref{Server: server}).IsOn(j.Spec.Server) {
-		return fmt.Errorf("this server is %s, not %+.80q", j.Spec.Server, server)
+// mostQueues bounds "-q a,b", since hooks run and a request is stored once for each queue.
+const mostQueues = 64
+
+// ParseQueues reads QUEUE[,QUEUE][@SERVER], where each queue may also have its own @SERVER.
+func ParseQueues(text, server string) ([]string, error) {
+	if err := attr.CheckText(text); err != nil {
+		return nil, err
 	}
 	var queues []string
-	for name := range strings.SplitSeq(names, ",") {
-		if name = strings.TrimSpace(name); name != "" && !slices.Contains(queues, name) {
+	for item := range strings.SplitSeq(text, ",") {
+		name, named, _ := strings.Cut(item, "@")
+		named, _, _ = strings.Cut(strings.TrimSpace(named), ":")
+		if !(Ref{Server: named}).IsOn(server) {
+			return nil, fmt.Errorf("this server is %s, not %+.80q", server, named)
+		}
+		name = strings.TrimSpace(name)
+		if name != "" && !slices.Contains(queues, name) {
 			queues = append(queues, name)
 		}
+	}
+	if len(queues) > mostQueues {
+		return nil, fmt.Errorf("a job names at most %d queues; use a routing queue for more", mostQueues)
+	}
+	return queues, nil
+}
+
+func setQueue(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
+	queues, err := ParseQueues(setting.Value, j.Spec.Server)
+	if err != nil {
+		return err
 	}
 	j.Queue, j.Spec.Queues = "", nil
 	if len(queues) > 0 {
@@ -224,8 +243,8 @@ func parseDependency(kind, operand, server string) (Dependency, error) {
 
 func setUser(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
 	for entry := range strings.SplitSeq(setting.Value, ",") {
-		if name, _, _ := strings.Cut(entry, "@"); name != j.Spec.User {
-			return fmt.Errorf("a job runs as the user who submits it; log in as %+.40q to submit it", name)
+		if !slices.Contains(username.Readings(strings.TrimSpace(entry)), j.Spec.User) {
+			return fmt.Errorf("a job runs as the user who submits it; log in as %+.40q to submit it", entry)
 		}
 	}
 	return nil

@@ -73,8 +73,8 @@ func showUsage(j *Job, name string, out *attr.List) {
 		add("gpupercent", selectspec.Count(used.GPUPercent))
 	}
 	add("mem", selectspec.Kilobytes(used.Mem).Value())
-	add("ncpus", selectspec.Count(j.Spec.Resources.N("ncpus")))
-	if gpus := j.Spec.Resources.N("ngpus"); gpus > 0 {
+	add("ncpus", selectspec.Count(j.Counts("ncpus")))
+	if gpus := j.Counts("ngpus"); gpus > 0 {
 		add("ngpus", selectspec.Count(gpus))
 	}
 	add("vmem", selectspec.Kilobytes(used.VMem).Value())
@@ -86,6 +86,10 @@ func showResources(j *Job, name string, out *attr.List) {
 	if j.Run != nil && j.Run.Walltime > 0 && !j.Spec.Resources.Has("walltime") {
 		out.AddResource(name, "walltime", selectspec.Duration(j.Run.Walltime).Value())
 	}
+}
+
+func showHeld(j *Job, name string, out *attr.List) {
+	out.AddResources(name, j.Spec.HeldResources(j.Held()))
 }
 
 func showVariables(j *Job, name string, out *attr.List) {

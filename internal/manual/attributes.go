@@ -33,6 +33,7 @@ func sections() []section {
 		settings("Attributes of a custom resource", "pbs_resource_attributes", "resource NAME", config.ResourceAttributes),
 		settings("Hook attributes", "pbs_hook_attributes", "hook NAME", config.HookAttributes),
 		settings("Account attributes", "pbs_account_attributes", "account NAME", config.AccountAttributes),
+		settings("Project attributes", "pbs_project_attributes", "project NAME", config.ProjectAttributes),
 		settings("User attributes", "pbs_user_attributes", "user NAME", config.UserAttributes),
 	}
 }

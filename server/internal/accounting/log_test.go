@@ -168,7 +168,7 @@ func TestReadingALogOfPBS(t *testing.T) {
 	var got []Run
 	damaged, err := ReadRuns(dir, 0, func(run *Run) error { got = append(got, *run); return nil })
 	want := []Run{{ID: "8[2].pbs", User: "bob", Account: "big lab", Queue: "q", Submitted: 5, Start: 10, End: 70, Seconds: 58,
-		Walltime: 360000, CPUs: 4, Mem: 2 << 30, GPUPercent: -1}}
+		Walltime: 360000, CPUs: 4, Mem: 2 << 30, Held: job.Amount{CPUs: 4, Mem: 2 << 30}, GPUPercent: -1}}
 	if diff := cmp.Diff(want, got); diff != "" || damaged != 2 || err != nil {
 		t.Error(damaged, err, diff)
 	}

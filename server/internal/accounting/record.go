@@ -23,6 +23,19 @@ const (
 	Rerun   = 'R' // a run is over, and the job waits for another
 )
 
+// The kinds of records about reservations.
+const (
+	Requested = 'U'
+	Confirmed = 'Y'
+	Begun     = 'B'
+	Cancelled = 'k'
+	Finished  = 'F' // one that had begun is over
+)
+
+func isReservation(kind byte) bool {
+	return kind == Requested || kind == Confirmed || kind == Begun || kind == Cancelled || kind == Finished
+}
+
 const (
 	dayLayout  = "20060102"
 	timeLayout = "01/02/2006 15:04:05"
@@ -34,9 +47,11 @@ type Record struct {
 	Time   int64
 	Kind   byte
 	// Job has the Run that started or is over, with what it used, in S, E and R records.
+	// A reservation is given as a job whose Queue is its id, and whose Run is its time.
 	Job       *job.Job
 	Requestor string // user@host, in D
 	Text      string // the cause, in any kind
+	Charged   bool   // of a reservation: it is counted in place of its jobs
 }
 
 // line builds a record's text.
@@ -46,14 +61,21 @@ func (r *Record) appendTo(buf []byte) []byte {
 	j := r.Job
 	l := line(time.Unix(r.Time, 0).AppendFormat(buf, timeLayout))
 	l = append(l, ';', r.Kind, ';')
-	l = append(l, j.ID.String()...)
+	if isReservation(r.Kind) {
+		l = append(l, j.Queue...)
+	} else {
+		l = append(l, j.ID.String()...)
+	}
 	l = append(l, '.')
 	l = appendEscaped(l, j.Spec.Server, false)
 	l = append(l, ';')
 	l.text("requestor", r.Requestor)
 	l.text("user", j.Spec.User)
-	if r.Kind != Deleted && r.Kind != Aborted {
+	switch r.Kind {
+	case Queued, Started, Ended, Rerun:
 		l.job(r)
+	case Confirmed, Begun, Finished:
+		l.reservation(r)
 	}
 	l.text("comment", r.Text)
 	if l[len(l)-1] == ' ' {
@@ -62,13 +84,39 @@ func (r *Record) appendTo(buf []byte) []byte {
 	return append(l, '\n')
 }
 
-func (l *line) job(r *Record) {
-	j, spec := r.Job, r.Job.Spec
+func (l *line) payers(spec *job.Spec) {
 	l.text("group", spec.Group)
 	if spec.Account != "" {
 		*l = append(appendEscaped(append(*l, `account="`...), spec.Account, false), `" `...)
 	}
-	l.text("project", cmp.Or(spec.Project, "_pbs_project_default"))
+	l.text("project", cmp.Or(spec.Project, job.DefaultProject))
+}
+
+func (l *line) reservation(r *Record) {
+	j, run := r.Job, r.Job.Run
+	l.text("owner", j.Spec.User+"@"+j.Spec.Host)
+	l.payers(j.Spec)
+	l.text("name", j.Name)
+	l.text("queue", j.Queue)
+	l.number("ctime", j.Created)
+	seconds := run.Walltime
+	if r.Kind == Finished {
+		seconds = run.Used.Walltime
+	}
+	l.number("start", run.Started)
+	l.number("end", run.Started+seconds)
+	l.number("duration", seconds)
+	l.spec("nodes", run.ExecVnode)
+	l.resources(j.Spec.Resources)
+	l.held(j)
+	if r.Charged {
+		l.text("charged_to", j.Queue)
+	}
+}
+
+func (l *line) job(r *Record) {
+	j, spec := r.Job, r.Job.Spec
+	l.payers(spec)
 	l.text("jobname", j.Name)
 	l.text("queue", j.Queue)
 	l.number("ctime", j.Created)
@@ -87,7 +135,32 @@ func (l *line) job(r *Record) {
 	default:
 		l.number("start", 0)
 	}
-	for _, resource := range spec.Resources {
+	l.resources(spec.Resources)
+	if r.Kind == Queued {
+		return
+	}
+	if run != nil {
+		l.held(j)
+	}
+	if spec.Holding.Prepaid {
+		l.text("charged_to", j.Queue)
+	}
+	if r.Kind == Started {
+		l.assigned(j)
+	} else {
+		l.end(r)
+	}
+}
+
+func (l *line) held(j *job.Job) {
+	for _, resource := range j.Spec.HeldResources(j.Held()) {
+		*l = append(*l, "resources_held."...)
+		l.field(resource.Name, resource.Value.String(), false)
+	}
+}
+
+func (l *line) resources(resources selectspec.Resources) {
+	for _, resource := range resources {
 		*l = append(*l, "Resource_List."...)
 		if resource.Name == "select" || resource.Name == "place" || resource.Name == "nodes" {
 			l.spec(resource.Name, resource.Value.String())
@@ -95,19 +168,14 @@ func (l *line) job(r *Record) {
 			l.field(resource.Name, resource.Value.String(), false)
 		}
 	}
-	if r.Kind == Started {
-		l.assigned(spec.Resources)
-	} else if r.Kind != Queued {
-		l.end(r)
-	}
 }
 
-func (l *line) assigned(resources selectspec.Resources) {
-	if mem := resources.N("mem"); mem > 0 {
+func (l *line) assigned(j *job.Job) {
+	if mem := j.Counts("mem"); mem > 0 {
 		l.size("resource_assigned.mem", mem)
 	}
-	l.number("resource_assigned.ncpus", resources.N("ncpus"))
-	if gpus := resources.N("ngpus"); gpus > 0 {
+	l.number("resource_assigned.ncpus", j.Counts("ncpus"))
+	if gpus := j.Counts("ngpus"); gpus > 0 {
 		l.number("resource_assigned.ngpus", gpus)
 	}
 }
@@ -124,12 +192,13 @@ func (l *line) end(r *Record) {
 		l.number("Exit_status", int64(j.End.Status))
 	}
 	if j.Run != nil {
-		l.used(&j.Run.Used, j.Spec.Resources)
+		l.used(j)
 	}
 	l.number("run_count", int64(j.RunCount))
 }
 
-func (l *line) used(used *job.Usage, held selectspec.Resources) {
+func (l *line) used(j *job.Job) {
+	used := &j.Run.Used
 	l.number("resources_used.cpupercent", used.CPUPercent)
 	l.text("resources_used.cput", selectspec.Duration(used.CPUMillis/1000).String())
 	if used.GPUs > 0 {
@@ -138,8 +207,8 @@ func (l *line) used(used *job.Usage, held selectspec.Resources) {
 		l.number("resources_used.gpupercent", used.GPUPercent)
 	}
 	l.size("resources_used.mem", used.Mem)
-	l.number("resources_used.ncpus", held.N("ncpus"))
-	if gpus := held.N("ngpus"); gpus > 0 {
+	l.number("resources_used.ncpus", j.Counts("ncpus"))
+	if gpus := j.Counts("ngpus"); gpus > 0 {
 		l.number("resources_used.ngpus", gpus)
 	}
 	l.size("resources_used.vmem", used.VMem)

@@ -11,10 +11,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
-// Run is one run of a job or of an array's element, from an E or R record. Its strings share the memory of many records, so clone those that you keep.
+// Run is one run of a job or of an array's element, from an E or R record, or a reservation's time, from an F record.
+// Its strings share the memory of many records, so clone those that you keep.
 type Run struct {
 	ID                            string
 	User, Group, Account, Project string
@@ -25,11 +27,18 @@ type Run struct {
 	Seconds                       int64 // of running, without time suspended or in hooks
 	Walltime                      int64 // that it asked for, or 0
 	Select, Place                 string
-	CPUs, GPUs, Mem               int64 // in all
-	GPUPercent                    int64 // -1 without a reading
+	CPUs, GPUs, Mem               int64      // that it asked for, in all
+	Held                          job.Amount // what it kept from others; what it asked for, if the log does not say
+	Reservation                   bool
+	ChargedTo                     string // the reservation that is charged for it, which may be itself
+	GPUPercent                    int64  // -1 without a reading
 }
 
-// ReadRuns is Read for the runs that are over. Jobs that never ran, and arrays as a whole, are left out.
+// Prepaid reports whether a job's reservation is charged in its place.
+func (r *Run) Prepaid() bool { return r.ChargedTo != "" && !r.Reservation }
+
+// ReadRuns is Read for the runs that are over. Jobs that never ran, arrays as a whole, and reservations that were not
+// charged are left out.
 // Records are parsed on all cores, and each is called with them in order.
 func ReadRuns(path string, from int64, each func(*Run) error) (damaged int64, err error) {
 	batches := make(chan *runBatch, 2*runtime.GOMAXPROCS(0))
@@ -73,7 +82,7 @@ func readBatches(path string, from int64, abandoned *atomic.Bool, batches chan<-
 		if abandoned.Load() {
 			return context.Canceled
 		}
-		if entry.Kind != Ended && entry.Kind != Rerun || bytes.Contains(entry.Job, []byte("[]")) {
+		if entry.Kind != Ended && entry.Kind != Rerun && entry.Kind != Finished || bytes.Contains(entry.Job, []byte("[]")) {
 			return nil
 		}
 		if batch.lines.Len()+len(entry.Text) > batchBytes {
@@ -93,10 +102,10 @@ func (b *runBatch) parse() {
 	b.runs = make([]Run, 0, strings.Count(b.lines.String(), "\n"))
 	for line := range strings.Lines(b.lines.String()) {
 		id, text := cut(line[1:len(line)-1], ';')
-		run := Run{ID: id, Requeued: line[0] == Rerun, Seconds: -1, GPUPercent: -1}
+		run := Run{ID: id, Requeued: line[0] == Rerun, Reservation: line[0] == Finished, Seconds: -1, GPUPercent: -1}
 		if run.parse(text) != nil {
 			b.damaged++
-		} else if run.Start != 0 {
+		} else if run.Start != 0 && (!run.Reservation || run.ChargedTo != "") {
 			b.runs = append(b.runs, run)
 		}
 	}
@@ -115,6 +124,7 @@ func (r *Run) parse(text string) (err error) {
 		r.Seconds = r.End - r.Start
 	}
 	r.Start = min(r.Start, r.End) // the clock was set back
+	r.Held = cmp.Or(r.Held, job.Amount{CPUs: r.CPUs, GPUs: r.GPUs, Mem: r.Mem})
 	return nil
 }
 
@@ -154,6 +164,14 @@ func (r *Run) set(name, value string) (err error) {
 		r.Seconds, err = seconds(value)
 	case "Resource_List.mem":
 		r.Mem, err = size(value)
+	case "resources_held.ncpus":
+		r.Held.CPUs, err = count(value)
+	case "resources_held.ngpus":
+		r.Held.GPUs, err = count(value)
+	case "resources_held.mem":
+		r.Held.Mem, err = size(value)
+	case "charged_to":
+		r.ChargedTo = value
 	}
 	return err
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
-	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/server/internal/state"
@@ -56,39 +54,8 @@ func (l *leader) about(name string, err error) *api.Error {
 	return coded
 }
 
-// alter lets modifyjob or movejob hooks see each change before any is made.
-func (r *request) alter(order api.Order) (api.Outcome, error) {
-	results, refusals := make([]hookrun.Result, len(order.Jobs)), make([]error, len(order.Jobs))
-	kind := map[api.Action]hooks.Event{api.Alter: hooks.ModifyJob, api.Move: hooks.MoveJob}[order.Action]
-	if config := r.config.Load(); hookrun.Any(config.HookList, kind) {
-		for i, name := range order.Jobs {
-			j, err := read(r, func(_ int64, caller state.Caller) (*job.Job, error) { return r.state.Commanded(caller, name) })
-			if refusals[i] = err; err != nil {
-				continue // even if the job has come by then, since no hook has seen it
-			}
-			event := r.event(kind, j.ID.On(r.name), hookrun.Altered(order.Settings, config.Catalogue))
-			if event.OldJob = r.attributes(j); kind == hooks.MoveJob {
-				event.Job = hookrun.Moved(event.OldJob, order.Text)
-			}
-			results[i] = r.runHooks(config.HookList, event)
-		}
-	}
-	return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
-		for i, name := range order.Jobs {
-			err := cmp.Or(refusals[i], results[i].Err())
-			if err == nil && kind == hooks.MoveJob {
-				err = r.state.Control(now, caller, order, name)
-			} else if err == nil {
-				err = r.state.Alter(now, caller, name, results[i].Merge(order.Settings), results[i].Settings)
-			}
-			r.note(&outcome, name, err)
-		}
-		return outcome, nil
-	})
-}
-
-// attributes returns a job as hooks see it.
-func (l *leader) attributes(j *job.Job) attr.List {
+// Attributes returns a job as hooks see it.
+func (l *leader) Attributes(j *job.Job) attr.List {
 	shown := *j
 	variables, _ := l.variables(j) // a job whose environment is missing fails at its start, with that cause
 	shown.Shown = &job.Shown{Variables: variables}

@@ -159,13 +159,14 @@ func (w *world) second() {
 func (w *world) submit() {
 	rerunnable := w.random.IntN(4) > 0
 	chunks := []string{"1:ngpus=1", "1:ngpus=2", "2:ngpus=2", "3:ngpus=1"}[w.random.IntN(4)]
-	request := state.Request{Submission: &api.Submission{Settings: []attr.Setting{
+	request := state.Submitting(&api.Submission{Settings: []attr.Setting{
 		{Name: "Resource_List", Key: "select", Value: chunks}, {Name: "Rerunable", Value: fmt.Sprint(rerunnable)},
-	}}}
-	var j *job.Job
+	}})
+	var admitted state.Admitted
 	var err error
-	if w.work(func(now int64) { j, _, err = w.leader.state.Submit(now, owner, request) }) {
+	if w.work(func(now int64) { admitted, err = w.leader.state.Admit(now, owner, request) }) {
 		w.must(err)
+		j := admitted.Job
 		w.acknowledged[j.ID] = rerunnable
 	}
 }

@@ -19,10 +19,6 @@ const mostVetted = 8
 // site is who hooks act as.
 var site = state.Caller{Caller: api.Caller{User: "hook"}, Access: attr.Manager}
 
-func (r *request) event(event hooks.Event, id string, attrs attr.List) hookrun.Request {
-	return hookrun.Request{Event: event, Requestor: r.user.User, RequestorHost: r.user.Host, JobID: id, Job: attrs}
-}
-
 // runHooks must not be called in the loop, which hooks may ask questions of.
 func (l *leader) runHooks(all []config.Hook, request hookrun.Request) hookrun.Result {
 	request.Server, request.Resources, request.Lookup = l.name, l.config.Load().Catalogue, l.lookup
@@ -68,7 +64,7 @@ func (l *leader) lookupJobs(name string) (records []attr.Record, err error) {
 	err = l.view(func(now int64) error {
 		if name == "" {
 			jobs = slices.Collect(l.state.Jobs(0))
-		} else if j, unknown := l.state.One(name); unknown == nil && !j.State.Over() {
+		} else if j, unknown := l.state.One(site, name); unknown == nil && !j.State.Over() {
 			jobs = []*job.Job{j}
 		}
 		for i, j := range jobs {
@@ -79,7 +75,7 @@ func (l *leader) lookupJobs(name string) (records []attr.Record, err error) {
 		return nil
 	})
 	for _, j := range jobs {
-		records = append(records, attr.Record{Name: j.ID.On(l.name), Attrs: l.attributes(j)})
+		records = append(records, attr.Record{Name: j.ID.On(l.name), Attrs: l.Attributes(j)})
 	}
 	return records, err
 }
@@ -97,7 +93,7 @@ func (l *leader) vet(now int64, r *run, j *job.Job) (ended bool) {
 	l.afterCommit(func() {
 		l.chores.vetting <- struct{}{}
 		result := l.runHooks(l.config.Load().HookList, hookrun.Request{
-			Event: hooks.RunJob, Requestor: "Scheduler", RequestorHost: l.name, JobID: j.ID.On(l.name), Job: l.attributes(j),
+			Event: hooks.RunJob, Requestor: "Scheduler", RequestorHost: l.name, JobID: j.ID.On(l.name), Job: l.Attributes(j),
 		})
 		<-l.chores.vetting
 		if l.ctx.Err() == nil {
@@ -120,8 +116,7 @@ func (l *leader) vetted(now int64, r *run, result hookrun.Result) {
 		if len(result.Settings) == 0 {
 			return
 		}
-		settings := append(slices.Clip(result.Settings), attr.Setting{Name: "comment", Value: "Not Running: " + comment})
-		if err := l.state.Alter(now, site, id.String(), settings, settings); err != nil {
+		if err := l.state.Postpone(now, id, result.Settings); err != nil {
 			l.log.Warn("a runjob hook's change was refused", "hook", result.Hook, "job", id, "err", err)
 		}
 	}

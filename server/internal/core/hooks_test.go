@@ -14,12 +14,10 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 )
 
-// hooked runs a leader's loop with one hook: a shell script, which starts in the returned folder.
-// Its function makes the owner's request with a given key.
-func hooked(t *testing.T, event, script string) (func(key string) *request, string) {
-	w := &world{t: t, random: rand.New(rand.NewPCG(0, 0)), time: 1_800_000_000, options: Options{
-		Dir: t.TempDir(), Name: "head", Qmgr: "create hook rule event=" + event, Owner: "alice", Log: slog.New(slog.DiscardHandler),
-	}}
+// serving runs a leader's loop, with no host that answers.
+func serving(t *testing.T, options Options) (*world, *leader) {
+	options.Dir, options.Name, options.Log = t.TempDir(), "head", slog.New(slog.DiscardHandler)
+	w := &world{t: t, random: rand.New(rand.NewPCG(0, 0)), time: 1_800_000_000, options: options}
 	w.restart()
 	l, stopped := w.leader, make(chan error)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -32,6 +30,13 @@ func hooked(t *testing.T, event, script string) (func(key string) *request, stri
 		l.hooks.Close()
 		w.must(l.Close())
 	})
+	return w, l
+}
+
+// hooked runs a leader with one hook: a shell script, which starts in the returned folder.
+// Its function makes the owner's request with a given key.
+func hooked(t *testing.T, event, script string) (func(key string) *request, string) {
+	w, l := serving(t, Options{Qmgr: "create hook rule event=" + event, Owner: "alice"})
 	keyed, dir := func(key string) *request { return &request{leader: l, user: owner.Caller, key: key} }, t.TempDir()
 	_, err := keyed("").manage(api.Directive{
 		Verb: api.Import, Object: api.Hook, Names: []string{"rule"},

@@ -15,7 +15,9 @@ func TestABatchIsNotSplitBetweenAJobAndItsReply(t *testing.T) {
 	s.Drain()
 	var events []state.Event
 	for range 5 {
-		if _, _, err := s.Submit(1, owner, state.Request{Submission: &api.Submission{}, Script: blobOf([]byte("true"))}); err != nil {
+		p := state.Submitting(&api.Submission{})
+		p.Script = blobOf([]byte("true"))
+		if _, err := s.Admit(1, owner, p); err != nil {
 			t.Fatal(err)
 		}
 		s.Remember(1, owner.User, "key", []byte("id"))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/username"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
@@ -139,14 +140,12 @@ func (ls *listing) listNamed() error {
 }
 
 func (ls *listing) find(now int64, name string) found {
-	j, indices, err := ls.state.Resolve(name)
+	j, indices, err := ls.state.Resolve(ls.caller, name)
 	switch {
 	case err != nil:
 		return found{err: err}
 	case j.State == job.Finished && !ls.state.Config().Server.History:
 		return found{err: state.UnknownJob()}
-	case !ls.visible(j):
-		return found{err: state.NotYours(j)}
 	case j.State == job.Finished && !ls.query.Finished:
 		return found{err: state.JobFinished()}
 	case indices.Len() == 1:
@@ -155,18 +154,13 @@ func (ls *listing) find(now int64, name string) found {
 	return found{job: ls.current(now, j), indices: indices}
 }
 
-func (ls *listing) visible(j *job.Job) bool {
-	return ls.config.Load().Server.QueryOtherJobs || ls.caller.Commands(j)
-}
-
 // wanted applies the filters that hold alike for an array and its elements.
 func (ls *listing) wanted(j *job.Job, queue string) bool {
 	owns := func(user string) bool {
-		name, host, located := strings.Cut(user, "@")
-		return name == j.Spec.User && (!located || strings.EqualFold(host, j.Spec.Host))
+		return slices.Contains(username.Readings(user), j.Spec.User) && username.Fits(user, j.Spec.User, j.Spec.Host)
 	}
 	return (queue == "" || j.Queue == queue) && (!ls.query.ArraysOnly || j.ID.Index != job.Single) &&
-		(len(ls.query.Users) == 0 || slices.ContainsFunc(ls.query.Users, owns)) && ls.visible(j)
+		(len(ls.query.Users) == 0 || slices.ContainsFunc(ls.query.Users, owns)) && ls.config.Load().Shows(ls.caller, j.Spec)
 }
 
 func (ls *listing) inState(j *job.Job) bool {
@@ -235,8 +229,7 @@ func (ls *listing) owners() (users []string) {
 		return []string{ls.caller.User}
 	}
 	for _, user := range ls.query.Users {
-		name, _, _ := strings.Cut(user, "@")
-		users = append(users, name)
+		users = append(users, username.Readings(user)...)
 	}
 	return users
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/mail"
 	"os/exec"
 	"strings"
 	"time"
@@ -55,13 +56,22 @@ func (l *leader) deliver(mailer string, letter letter) error {
 	j, from := letter.job, l.config.Load().Server.MailFrom
 	to := j.Spec.MailUsers
 	if len(to) == 0 {
-		to = []string{j.Spec.User + "@" + j.Spec.Host}
+		to = []string{ownerAddress(j.Spec)}
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, mailerLimit)
 	defer cancel()
 	command := exec.CommandContext(ctx, mailer, append([]string{"-f", from}, to...)...)
 	command.Stdin, command.WaitDelay = strings.NewReader(compose(j, to, letter.text)), time.Second
 	return command.Run()
+}
+
+// ownerAddress takes a name such as ann@ad.example.com for an address, and quotes one such as AD\ann.
+func ownerAddress(spec *job.Spec) string {
+	address := mail.Address{Address: spec.User}
+	if !strings.Contains(spec.User, "@") {
+		address.Address += "@" + spec.Host
+	}
+	return strings.Trim(address.String(), "<>")
 }
 
 // compose lays a message out as PBS does, since people filter on it. The headers hold no free text of a user's.

@@ -80,12 +80,6 @@ func (r *request) listObjects(query api.ObjectQuery) (api.ObjectPage, error) {
 	return read(r, func(now int64, caller state.Caller) (api.ObjectPage, error) { return r.state.List(now, caller, query) })
 }
 
-func (r *request) reserve(reservation api.Reservation) (api.Reserved, error) {
-	return once(r, func(now int64, caller state.Caller) (api.Reserved, error) {
-		return r.state.Reserve(now, caller, reservation)
-	})
-}
-
 func (r *request) unreserve(name string) (api.None, error) {
 	return once(r, func(now int64, caller state.Caller) (api.None, error) {
 		return api.None{}, r.state.Unreserve(now, caller, name)

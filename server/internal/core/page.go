@@ -118,7 +118,7 @@ var publicSpecs = memo.Table[*job.Spec, *job.Spec]{Limit: 2 << 20}
 func public(spec *job.Spec) *job.Spec {
 	return publicSpecs.Get(spec, func() (*job.Spec, int) {
 		public := *spec
-		public.Command, public.Others, public.Groups = nil, nil, nil
+		public.Command, public.Others, public.Groups, public.Warnings = nil, nil, nil, nil
 		return &public, 512 + len(strings.Join(spec.Command, "")) // the key keeps the command in memory
 	})
 }

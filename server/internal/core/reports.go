@@ -1,11 +1,15 @@
 package core
 
 import (
+	"maps"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/report"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 	"github.com/kerf-hpc/kerf/server/internal/state"
@@ -24,17 +28,18 @@ func (r *request) trace(query api.TraceQuery) ([]api.TraceLine, error) {
 }
 
 func (r *request) usage(period api.Period) (api.UsageReport, error) {
-	var running []*job.Job
+	var running, reserved []*job.Job
 	reader, err := read(r, func(now int64, caller state.Caller) (report.Reader, error) {
 		for _, j := range r.state.Active() {
 			running = append(running, r.live(now, j))
 		}
+		reserved = r.state.ChargedReservations()
 		return r.reader(now, caller)
 	})
 	if err != nil {
 		return api.UsageReport{}, err
 	}
-	return reader.Usage(period, running)
+	return reader.Usage(period, running, reserved)
 }
 
 func (r *request) idle(period api.Period) (api.IdleReport, error) {
@@ -52,8 +57,13 @@ func (r *request) idle(period api.Period) (api.IdleReport, error) {
 }
 
 func (r *request) shares(api.None) ([]api.Standing, error) {
-	return read(r, func(now int64, _ state.Caller) (standings []api.Standing, _ error) {
+	return read(r, func(now int64, caller state.Caller) (standings []api.Standing, _ error) {
+		config := r.state.Config()
 		for _, share := range r.state.Scheduler().Shares(now) {
+			ownAccount := share.User == "" && config.Accounts[share.Account].Users.Admits(caller.User)
+			if !ownAccount && !config.Shows(caller, &job.Spec{User: share.User}) {
+				continue
+			}
 			standings = append(standings, api.Standing{
 				Account: share.Account, User: share.User, Shares: share.Shares, Usage: share.Usage, Factor: float64(share.Factor) / sched.MaxFactor,
 			})
@@ -67,15 +77,49 @@ func (r *request) balances(api.None) ([]api.Balance, error) {
 }
 
 func (r *request) seed(path string) (api.Seeded, error) {
-	if err := r.need(attr.Manager, "seed fairshare"); err != nil {
+	covered, err := read(r, func(_ int64, caller state.Caller) (report.Coverage, error) {
+		return r.state.Seeded(), caller.Need(attr.Manager, "seed fairshare")
+	})
+	if err != nil {
 		return api.Seeded{}, err
 	}
-	past, seeded, err := report.Seed(path, time.Now().Unix(), r.config.Load().Server.HalfLife)
+	if r.isOwnLog(path) {
+		return api.Seeded{}, api.Errorf(api.BadValue, "these are this server's own logs, which fairshare has counted; name those of the system before it")
+	}
+	seeded, err := report.Seed(report.Seeding{
+		Path: path, Now: time.Now().Unix(), HalfLife: r.config.Load().Server.HalfLife,
+		Counted: func(run *accounting.Run) bool { return covered.Has(run) || r.ranHere(run) },
+	})
 	if err != nil {
-		return seeded, err
+		return api.Seeded{}, err
 	}
 	return once(r, func(now int64, _ state.Caller) (api.Seeded, error) {
-		r.state.Seed(now, past)
-		return seeded, nil
+		if !maps.Equal(covered, r.state.Seeded()) {
+			return api.Seeded{}, api.Errorf(api.Busy, "other logs were seeded while these were read; run it again")
+		}
+		if len(seeded.Covered) > 0 {
+			r.state.Seed(now, seeded.Uses, seeded.Covered)
+		}
+		return seeded.Seeded, nil
 	})
+}
+
+// ranHere reports whether a run is of this very cluster. Its name does not tell: a site's earlier server may have had it too.
+func (r *request) ranHere(run *accounting.Run) bool {
+	ref, err := job.ParseRef(run.ID)
+	if err != nil || ref.Server != r.name {
+		return false
+	}
+	if ref.Indices != nil {
+		ref.ID = ref.ID.Subjob(ref.Indices[0].First)
+	}
+	j := r.past(ref.ID)
+	return j != nil && j.Created == run.Submitted
+}
+
+func (r *request) isOwnLog(path string) bool {
+	own, _ := os.Stat(r.path(accountingDir))
+	given, _ := os.Stat(path)
+	around, _ := os.Stat(filepath.Dir(path))
+	return os.SameFile(own, given) || os.SameFile(own, around)
 }

@@ -4,9 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/api"
-	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/state"
@@ -20,7 +18,6 @@ const (
 )
 
 func (r *request) submit(submission api.Submission) (api.Submitted, error) {
-	request := state.Request{Submission: &submission}
 	if err := r.journal.Room(); err != nil {
 		return api.Submitted{}, err
 	}
@@ -30,35 +27,29 @@ func (r *request) submit(submission api.Submission) (api.Submitted, error) {
 	if err := checkSize(&submission); err != nil {
 		return api.Submitted{}, err
 	}
-	if config := r.config.Load(); hookrun.Any(config.HookList, hooks.QueueJob) {
-		if _, err := r.caller(); err != nil {
-			return api.Submitted{}, err
-		}
-		result := r.runHooks(config.HookList, r.event(hooks.QueueJob, "", hookrun.Submitted(&submission, config.Catalogue)))
-		if err := result.Err(); err != nil {
-			// This may be a retry, of a job that the hooks let in the first time.
-			return once(r, func(int64, state.Caller) (api.Submitted, error) { return api.Submitted{}, err })
-		}
-		result.Amend(&submission)
-		request.Hooked = result.Settings
-		if err := checkSize(&submission); err != nil {
-			return api.Submitted{}, err
-		}
+	p := state.Submitting(&submission)
+	if err := r.review(p); err != nil {
+		return api.Submitted{}, err
 	}
+	if err := checkSize(&submission); err != nil { // hooks may have added variables
+		return api.Submitted{}, err
+	}
+	p.Warnings = r.mailWarnings(submission.Settings)
 	if len(submission.Arguments) > mostArgumentBytes {
 		submission.Arguments = strings.ToValidUTF8(submission.Arguments[:mostArgumentBytes], "") + "..."
 	}
-	request.Script, request.Env = blobOf(submission.Script), blobOf(wire.Encode(submission.Variables))
-	return once(r, func(now int64, caller state.Caller) (api.Submitted, error) { return r.queue(now, caller, request) })
+	p.Script, p.Env = blobOf(submission.Script), blobOf(wire.Encode(submission.Variables))
+	return once(r, func(now int64, caller state.Caller) (api.Submitted, error) { return r.queue(now, caller, p) })
 }
 
-func (l *leader) queue(now int64, caller state.Caller, request state.Request) (api.Submitted, error) {
-	script, env := request.Script.Digest, request.Env.Digest
-	request.Script, request.Env = l.toStore(now, request.Script), l.toStore(now, request.Env)
-	j, warnings, err := l.state.Submit(now, caller, request)
+func (l *leader) queue(now int64, caller state.Caller, p *state.Proposal) (api.Submitted, error) {
+	script, env := p.Script.Digest, p.Env.Digest
+	p.Script, p.Env = l.toStore(now, p.Script), l.toStore(now, p.Env)
+	admitted, err := l.state.Admit(now, caller, p)
 	if err != nil {
 		return api.Submitted{}, err
 	}
+	j := admitted.Job
 	if len(l.blobs) >= mostKnownBlobs {
 		clear(l.blobs)
 	}
@@ -66,7 +57,7 @@ func (l *leader) queue(now int64, caller state.Caller, request state.Request) (a
 	if j.Spec.Terminal != nil {
 		l.tethers[j.ID] = now
 	}
-	return api.Submitted{ID: j.ID.On(l.name), Warnings: warnings}, nil
+	return api.Submitted{ID: admitted.ID, Warnings: admitted.Warnings}, nil
 }
 
 // toStore gives a blob the name under which it is stored, and drops its content if it is stored already.
@@ -98,6 +89,8 @@ func checkSize(submission *api.Submission) error {
 		return api.Errorf(api.OverLimit, "the command is over the limit of %d MiB; put it in a script", job.MaxEnvironment>>20)
 	case len(submission.Settings) > mostSettings || len(submission.WorkDir) > mostPathBytes || terminal != nil && len(terminal.Term) > mostPathBytes:
 		return api.Errorf(api.OverLimit, "a job has at most %d options, and its folder's name and TERM at most %d bytes", mostSettings, mostPathBytes)
+	case size(submission.Warnings) > job.MaxEnvironment:
+		return api.Errorf(api.OverLimit, "qsub's warnings are over the limit of %d MiB; submit it from a terminal to read them", job.MaxEnvironment>>20)
 	case slices.ContainsFunc(submission.Variables, hasZero) || slices.ContainsFunc(submission.Command, hasZero):
 		return api.Errorf(api.BadValue, "a variable or an argument holds a zero byte, which no process can be given")
 	}

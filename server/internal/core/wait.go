@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +33,7 @@ func (r *request) waitFor(name string, start bool) (*job.Job, error) {
 	for {
 		var changed chan struct{}
 		j, err := read(r, func(now int64, caller state.Caller) (*job.Job, error) {
-			j, err := r.state.One(name)
+			j, err := r.state.One(caller, name)
 			if err != nil {
 				return nil, err
 			}
@@ -102,8 +101,8 @@ func (r *run) host(name string) (string, error) {
 	} else if r.parts[name] != nil {
 		return name, nil
 	}
-	if at := slices.IndexFunc(r.hosts, func(host string) bool { return hostname.Same(host, name) }); at >= 0 {
-		return r.hosts[at], nil
+	if host := hostname.Find(r.hosts, name); host != "" {
+		return host, nil
 	}
 	return "", api.Errorf(api.UnknownNode, "host %+.80q is not part of job %s; $PBS_NODEFILE lists those that are", name, r.id.Job)
 }
@@ -140,7 +139,7 @@ func (l *leader) call(host string, call momapi.Call) (wire.Raw, error) {
 
 func (r *request) tether(question api.Tethered) (api.None, error) {
 	return ask(r, false, func(now int64, caller state.Caller) (none api.None, err error) {
-		j, err := r.state.One(question.Job)
+		j, err := r.state.One(caller, question.Job)
 		switch {
 		case err != nil || j.State.Over():
 		case j.Spec.User != caller.User || j.Spec.Terminal == nil:

@@ -8,10 +8,7 @@ import (
 
 func (r *request) why(name string) (api.Explanation, error) {
 	return read(r, func(now int64, caller state.Caller) (api.Explanation, error) {
-		j, err := r.state.One(name)
-		if err == nil && !caller.Commands(j) && !r.state.Config().Server.QueryOtherJobs {
-			err = state.NotYours(j)
-		}
+		j, err := r.state.One(caller, name)
 		if err != nil {
 			return api.Explanation{}, r.about(name, err)
 		}

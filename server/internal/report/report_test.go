@@ -75,7 +75,7 @@ func TestUsage(t *testing.T) {
 			GPUSeconds: 2 * hours * hour, MeasuredGPUSeconds: 2 * hours * hour, WorkedGPUSeconds: hours * hour}
 	}
 	check := func(want ...api.UsageRow) {
-		report, err := l.Usage(api.Period{From: epoch, To: epoch + day}, []*job.Job{running, over})
+		report, err := l.Usage(api.Period{From: epoch, To: epoch + day}, []*job.Job{running, over}, nil)
 		if diff := cmp.Diff(want, report.Rows, cmpopts.EquateApprox(1e-9, 0)); diff != "" || err != nil {
 			t.Error(err, diff)
 		}
@@ -133,10 +133,30 @@ func TestSeedDecays(t *testing.T) {
 	l.run("alice", epoch-100, epoch, "E")
 	l.run("bob", epoch+7*day-100, epoch+7*day, "E")
 	l.must(l.Close())
-	uses, seeded, err := Seed(l.Dir, epoch+7*day, 7*day)
-	if err != nil || seeded != (api.Seeded{Runs: 2, Users: 2}) || uses[0].Seconds != 50 || uses[1].Seconds != 100 {
-		t.Error(uses, seeded, err)
+	seeded, err := Seed(Seeding{Path: l.Dir, Now: epoch + 7*day, HalfLife: 7 * day, Counted: Coverage{}.Has})
+	if err != nil || seeded.Seeded != (api.Seeded{Runs: 2, Users: 2}) || seeded.Uses[0].Seconds != 50 || seeded.Uses[1].Seconds != 100 {
+		t.Error(seeded, err)
 	}
+}
+
+func TestLogsThatHaveGrownSeedOnlyWhatIsNew(t *testing.T) {
+	l, covered := newLogs(t, t.TempDir()), Coverage{}
+	seed := func(want api.Seeded) {
+		t.Helper()
+		l.must(l.Flush())
+		seeded, err := Seed(Seeding{Path: l.Dir, Now: epoch + 7*day, HalfLife: 7 * day, Counted: covered.Has})
+		if err != nil || seeded.Seeded != want {
+			t.Errorf("got %+v, %v; want %+v", seeded.Seeded, err, want)
+		}
+		covered = covered.With(seeded.Covered)
+	}
+	l.run("alice", epoch, epoch+100, "E")
+	l.run("alice", epoch+2*day, epoch+2*day+100, "E")
+	seed(api.Seeded{Runs: 2, Users: 1})
+	seed(api.Seeded{Known: 2})
+	l.run("bob", epoch+day, epoch+day+100, "E")
+	l.run("bob", epoch+2*day, epoch+2*day+200, "E")
+	seed(api.Seeded{Runs: 2, Users: 1, Known: 2})
 }
 
 // BenchmarkAMillionJobs reports on a year's logs, beside only reading them.
@@ -149,7 +169,7 @@ func BenchmarkAMillionJobs(b *testing.B) {
 	l.must(l.Close())
 	b.Run("report", func(b *testing.B) {
 		for b.Loop() {
-			if report, err := l.Usage(api.Period{}, nil); err != nil || len(report.Rows) != 500 || report.Rows[0].Jobs != jobs/500 {
+			if report, err := l.Usage(api.Period{}, nil, nil); err != nil || len(report.Rows) != 500 || report.Rows[0].Jobs != jobs/500 {
 				b.Fatal(err, len(report.Rows))
 			}
 		}

@@ -33,27 +33,51 @@ func (p PastUse) Resources() selectspec.Resources {
 	}
 }
 
-// Seed condenses the logs at path, Kerf's or PBS's, into what fairshare should remember of them.
-func Seed(path string, now, halfLife int64) ([]PastUse, api.Seeded, error) {
-	var seeded api.Seeded
+// Seeding is a reading of logs, Kerf's or PBS's, for fairshare.
+type Seeding struct {
+	Path          string
+	Now, HalfLife int64
+	// Counted reports whether fairshare has a run already.
+	Counted func(*accounting.Run) bool
+}
+
+// Seeded is what fairshare should remember of some logs.
+type Seeded struct {
+	api.Seeded
+	Uses    []PastUse
+	Covered Coverage
+}
+
+// Seed condenses the runs that fairshare does not have yet.
+func Seed(order Seeding) (Seeded, error) {
+	path, now, halfLife := order.Path, order.Now, order.HalfLife
+	seeded := Seeded{Covered: Coverage{}}
 	seconds, users := map[PastUse]float64{}, map[string]bool{}
 	weight := func(moment int64) float64 { return math.Exp2(float64(min(0, moment-now)) / float64(max(1, halfLife))) }
 	damaged, err := accounting.ReadRuns(path, now-forgotten*halfLife, func(run *accounting.Run) error {
+		if order.Counted(run) {
+			seeded.Known++
+			return nil
+		}
+		seeded.Covered.add(run)
+		if run.Prepaid() {
+			return nil
+		}
 		mean := weight(run.End)
 		if lives := float64(run.End-run.Start) / float64(max(1, halfLife)); lives > 0 {
 			mean *= (1 - math.Exp2(-lives)) / (lives * math.Ln2)
 		}
-		use := PastUse{User: strings.Clone(run.User), Account: strings.Clone(run.Account), CPUs: run.CPUs, GPUs: run.GPUs, Mem: run.Mem}
+		use := PastUse{User: strings.Clone(run.User), Account: strings.Clone(run.Account), CPUs: run.Held.CPUs, GPUs: run.Held.GPUs, Mem: run.Held.Mem}
 		seconds[use] += mean * float64(run.Seconds)
 		users[use.User] = true
 		seeded.Runs++
 		return nil
 	})
 	if err != nil {
-		return nil, seeded, api.Errorf(api.BadValue, "the server cannot read the logs: %v", err)
+		return seeded, api.Errorf(api.BadValue, "the server cannot read the logs: %v", err)
 	}
-	if seeded.Runs == 0 {
-		return nil, seeded, api.Errorf(api.BadValue, "%s has no job that ended within %d half-lives; name a folder of logs called YYYYMMDD", path, forgotten)
+	if seeded.Runs+seeded.Known == 0 {
+		return seeded, api.Errorf(api.BadValue, "%s has no job that ended within %d half-lives; name a folder of logs called YYYYMMDD", path, forgotten)
 	}
 	seeded.Users, seeded.Damaged = int64(len(users)), damaged
 	var uses []PastUse
@@ -65,5 +89,6 @@ func Seed(path string, now, halfLife int64) ([]PastUse, api.Seeded, error) {
 	slices.SortFunc(uses, func(a, b PastUse) int {
 		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Seconds, b.Seconds))
 	})
-	return uses, seeded, nil
+	seeded.Uses = uses
+	return seeded, nil
 }

@@ -16,7 +16,7 @@ import (
 // maxTrace keeps the answer about a large array within one message.
 const maxTrace = 4 << 20
 
-var typedID = regexp.MustCompile(`^(\d+)(\[\d*\])?([.@].+)?$`)
+var typedID = regexp.MustCompile(`^([RM]?\d+)(\[\d*\])?([.@].+)?$`)
 
 // Trace returns what the logs say of a job, or nothing if they do not know it.
 func (r Reader) Trace(query api.TraceQuery) ([]api.TraceLine, error) {
@@ -78,6 +78,16 @@ func sentence(kind byte, fields map[string]string) string {
 		if status, ran := fields["Exit_status"]; ran {
 			text = "Job ended with Exit_status=" + status
 		}
+	case accounting.Requested:
+		text = "Reservation requested by " + fields["requestor"]
+	case accounting.Confirmed:
+		text = "Reservation confirmed on " + fields["nodes"]
+	case accounting.Begun:
+		text = "Reservation began"
+	case accounting.Cancelled:
+		text = "Reservation deleted at request of " + fields["requestor"]
+	case accounting.Finished:
+		text = "Reservation ended"
 	default:
 		text = "Record of kind " + string(kind)
 	}

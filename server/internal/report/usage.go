@@ -42,9 +42,9 @@ func within(period api.Period, start, end int64) float64 {
 	return float64(max(0, min(end, period.To)-max(start, period.From))) / float64(end-start)
 }
 
-// Usage adds up what jobs held within a period, among them the jobs that are still running.
+// Usage adds up what jobs and charged reservations held within a period, among them those that are still running.
 // A run that crosses an end of the period counts in proportion, so that the months add up to the year.
-func (r Reader) Usage(period api.Period, running []*job.Job) (api.UsageReport, error) {
+func (r Reader) Usage(period api.Period, running, reserved []*job.Job) (api.UsageReport, error) {
 	period, err := r.close(period)
 	if err != nil {
 		return api.UsageReport{}, err
@@ -54,6 +54,13 @@ func (r Reader) Usage(period api.Period, running []*job.Job) (api.UsageReport, e
 	for _, j := range running {
 		if j.Run != nil && r.sees(j.Spec.User) {
 			run := soFar(j, r.Now)
+			live[run.ID] = run
+		}
+	}
+	for _, j := range reserved {
+		if r.sees(j.Spec.User) {
+			run := soFar(j, r.Now)
+			run.ID = j.Queue + "." + j.Spec.Server
 			live[run.ID] = run
 		}
 	}
@@ -83,7 +90,11 @@ func soFar(j *job.Job, now int64) *accounting.Run {
 	run := &accounting.Run{
 		ID: j.ID.On(j.Spec.Server), User: j.Spec.User, Account: j.Spec.Account, Queue: j.Queue,
 		Requeued: true, Start: j.Run.Started, End: now, Seconds: max(0, now-j.Run.Started),
-		CPUs: j.Spec.Resources.N("ncpus"), GPUs: j.Spec.Resources.N("ngpus"), GPUPercent: -1,
+		GPUs: j.Spec.Resources.N("ngpus"), Held: job.Amount{CPUs: j.Counts("ncpus"), GPUs: j.Counts("ngpus")},
+		GPUPercent: -1,
+	}
+	if j.Spec.Holding.Prepaid {
+		run.ChargedTo = j.Queue
 	}
 	if used := j.Run.Used; used.Walltime > 0 {
 		run.Seconds = used.Walltime
@@ -103,7 +114,7 @@ type usageSums struct {
 
 func (u *usageSums) add(run *accounting.Run) {
 	seconds := float64(run.Seconds) * within(u.period, run.Start, run.End)
-	finished := !run.Requeued && within(u.period, run.End, run.End) > 0
+	finished := !run.Requeued && !run.Reservation && within(u.period, run.End, run.End) > 0
 	if seconds == 0 && !finished {
 		return
 	}
@@ -115,10 +126,14 @@ func (u *usageSums) add(run *accounting.Run) {
 	if finished {
 		row.Jobs++
 	}
-	row.CoreSeconds += seconds * float64(run.CPUs)
-	row.GPUSeconds += seconds * float64(run.GPUs)
+	if run.Prepaid() {
+		return
+	}
+	row.CoreSeconds += seconds * float64(run.Held.CPUs)
+	row.GPUSeconds += seconds * float64(run.Held.GPUs)
 	if run.GPUPercent >= 0 {
-		row.MeasuredGPUSeconds += seconds * float64(run.GPUs)
+		// The reading is of the GPUs that it asked for. Any others that it held were idle.
+		row.MeasuredGPUSeconds += seconds * float64(run.Held.GPUs)
 		row.WorkedGPUSeconds += seconds * float64(run.GPUs) * float64(run.GPUPercent) / 100
 	}
 }

@@ -47,11 +47,6 @@ func (s *Scheduler) Round(choice Choice) selectspec.Select {
 func (s *Scheduler) Admit(choice Choice) error {
 	s.prepare()
 	c, d := s.classFor(choice), demandOf(choice)
-	for _, counter := range s.countersFor(c.queue, choice.Spec) {
-		if counter.resource != "" && counter.need(choice.Spec) > counter.max {
-			return errors.New(s.describeLimit(counter, choice.Spec))
-		}
-	}
 	if r := c.queue.reservation; r != nil && !c.openEnded && d.walltime > r.End-r.Start {
 		return fmt.Errorf("its walltime of %s is longer than reservation %s, which lasts %s",
 			selectspec.Duration(d.walltime), r.ID, selectspec.Duration(r.End-r.Start))
@@ -60,6 +55,38 @@ func (s *Scheduler) Admit(choice Choice) error {
 		return nil
 	}
 	return s.impossible(c, d)
+}
+
+// OverLimit says which limit on running jobs a job would pass all by itself.
+func (s *Scheduler) OverLimit(choice Choice) error {
+	if len(s.counted) == 0 {
+		return nil
+	}
+	s.prepare()
+	c, spec, most := s.classFor(choice), choice.Spec, everything
+	for _, counter := range s.countersFor(c.queue, spec) {
+		if counter.resource != "" && counter.need(spec) > counter.max {
+			return errors.New(s.describeLimit(counter, spec, counter.max))
+		}
+		most = most.boundedBy(counter.resource, counter.max)
+	}
+	if most == everything || spec.Holding.Least == spec.Holding.Most {
+		return nil
+	}
+	t := s.emptyTrial(c, demandOf(choice), true)
+	t.allowance = t.allowance.atMost(most)
+	if t.find() == nil && t.tooCostly {
+		return fmt.Errorf("%s by max_run_res", t.describeCost())
+	}
+	return nil
+}
+
+// describeCost is for a trial whose best room passes its allowance.
+func (t *trial) describeCost() string {
+	held := t.heldAt(t.findBest())
+	over := slices.IndexFunc(dimensions[:], func(d dimension) bool { return *held.of(d) > *t.allowance.of(d) })
+	d := dimensions[max(over, 0)]
+	return fmt.Sprintf("it would hold %s on the hosts that take it, and is held to %s", d.count(*held.of(d)), d.show(*t.allowance.of(d)))
 }
 
 // verdicts is the bounds within which a class's chunks are known to fit an empty cluster, or not to.
@@ -103,6 +130,9 @@ func (s *Scheduler) emptyTrial(c *class, d demand, ideally bool) *trial {
 // impossible says why a job does not fit an empty cluster.
 func (s *Scheduler) impossible(c *class, d demand) error {
 	t := s.emptyTrial(c, d, true)
+	if c.cap != everything && t.find() == nil && t.tooCostly {
+		return fmt.Errorf("%s by the maxima and the budget that it was accepted under; ask for less, or have qalter check it anew", t.describeCost())
+	}
 	t.borrowing = c.mayBorrow()
 	for i := range c.terms {
 		if why := t.termImpossible(&c.terms[i]); why != "" {
@@ -133,7 +163,11 @@ func (t *trial) termImpossible(chunk *term) string {
 		which = "the largest host that it may use"
 	}
 	for _, dim := range dimensions {
-		if need, most := *each.of(dim), *d.largest.of(dim); need > most {
+		need, most := *each.of(dim), *d.largest.of(dim)
+		if need > most && dim == mem && need == chunk.vmem {
+			return fmt.Sprintf("a chunk asks for vmem=%s, and %s has %s; ask for less, or name a smaller mem beside it", dim.show(need), which, dim.count(most))
+		}
+		if need > most {
 			return fmt.Sprintf("a chunk asks for %s=%s and lies on one host, and %s has %s; ask for less, or for more chunks",
 				dim, dim.show(need), which, dim.count(most))
 		}
@@ -147,6 +181,9 @@ func (t *trial) termImpossible(chunk *term) string {
 		}
 	}
 	switch {
+	case total == 0 && chunk.follows:
+		return fmt.Sprintf("no host takes a chunk of %s even when empty (%s: %s); cores follow GPUs unless the chunk names ncpus",
+			describeAmount(each), nearest.Name, t.shortfall(nearest, chunk))
 	case total == 0:
 		return fmt.Sprintf("no host takes a chunk of %s even when empty (%s: %s)",
 			describeAmount(each), nearest.Name, t.shortfall(nearest, chunk))

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -40,6 +41,29 @@ func (a *amount) of(d dimension) *int64 {
 func amountOf(resources selectspec.Resources) amount {
 	return amount{resources.N("ngpus"), resources.N("ncpus"), resources.N("mem")}.atMost(everything)
 }
+
+// dimensionOf returns the dimension that a bound on a resource binds. No job holds more memory than its vmem counts.
+func dimensionOf(resource string) (dimension, bool) {
+	switch resource {
+	case "ngpus":
+		return gpus, true
+	case "ncpus":
+		return cpus, true
+	case "mem", "vmem":
+		return mem, true
+	}
+	return 0, false
+}
+
+// boundedBy returns the amount, cut down to a bound on a resource.
+func (a amount) boundedBy(resource string, most int64) amount {
+	if d, binds := dimensionOf(resource); binds {
+		*a.of(d) = min(*a.of(d), most)
+	}
+	return a
+}
+
+func (a amount) exported() job.Amount { return job.Amount{CPUs: a.cpus, GPUs: a.gpus, Mem: a.mem} }
 
 func (a amount) plus(b amount) amount { return amount{a.gpus + b.gpus, a.cpus + b.cpus, a.mem + b.mem} }
 func (a amount) minus(b amount) amount {

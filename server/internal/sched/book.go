@@ -42,7 +42,7 @@ func (w *walk) book(l *line) {
 	if old != nil && old.from > w.now {
 		before = old.from
 	}
-	t := w.trial(w.now, e.lane.class, e.demand, l.rank)
+	t := w.trialOf(w.now, e, w.countersOf(e.lane), l.rank)
 	seats := t.earliest(before)
 	if seats == nil && before != never {
 		old.gained, old.searched, old.version = false, w.now, w.versions.gains
@@ -52,7 +52,9 @@ func (w *walk) book(l *line) {
 		w.unbook(old)
 	}
 	if seats == nil {
-		l.unbookable = state
+		if !t.tooCostly { // which the end of any of its user's jobs may change
+			l.unbookable = state
+		}
 		return
 	}
 	b := &booking{entry: e, line: l, from: t.from, to: t.to, placement: t.carve(seats)}

@@ -17,15 +17,31 @@ func (t *trial) need(chunk *term, h *host) amount {
 	switch {
 	case t.class.whole():
 		return h.smallest.times(t.vnodesFor(chunk, h)).atLeast(each)
+	case chunk.follows:
+		beside := h.beside(each.gpus)
+		each.cpus = beside.cpus
+		if !chunk.namesMem {
+			each.mem = beside.mem
+		}
 	case !chunk.namesMem:
-		each.mem = mulDiv(h.total.mem, min(max(each.cpus, 1), h.total.cpus), max(h.total.cpus, 1))
+		each.mem = h.memoryOf(each.cpus)
 	}
+	each.mem = max(each.mem, h.backing(chunk.vmem))
 	return each
+}
+
+// firstCore returns what a job's first chunk on a host takes beyond its need, since even ncpus=0 runs on a core.
+func firstCore(r *room, need amount) amount {
+	if r.used > 0 || need.cpus > 0 {
+		return amount{}
+	}
+	return amount{cpus: 1}
 }
 
 // vnodesFor returns how many whole vnodes of a host one chunk is rounded up to.
 func (t *trial) vnodesFor(chunk *term, h *host) int64 {
 	each := t.least(chunk)
+	each.mem = max(each.mem, h.backing(chunk.vmem))
 	n := max(1, each.gpus, ceilDiv(each.cpus, h.smallest.cpus), ceilDiv(each.mem, h.smallest.mem))
 	if h.total.covers(each) {
 		return min(n, int64(len(h.size)))
@@ -61,10 +77,12 @@ func (t *trial) capacity(r *room, chunk *term) int64 {
 		return 0
 	}
 	total, vnodes := available(r, chunk)
-	if total == (amount{}) {
+	need := t.need(chunk, h)
+	left := total.atMost(r.quota).atMost(r.shared).minus(firstCore(r, need))
+	if total == (amount{}) || left.cpus < 0 || t.frugal && !t.allowance.covers(t.heldLike(chunk, h)) {
 		return 0
 	}
-	n := min(chunk.count, total.atMost(r.quota).atMost(r.shared).holds(t.need(chunk, h)))
+	n := min(chunk.count, left.holds(need))
 	for i, each := range chunk.custom {
 		n = min(n, quotient(r.custom[i], each))
 	}
@@ -76,6 +94,9 @@ func (t *trial) capacity(r *room, chunk *term) int64 {
 	case arrangement == selectspec.VScatter && n > 1:
 		rest := r.clone()
 		n = int64(len(t.takeApart(&rest, chunk, n)))
+		if t.class.exclusive() {
+			n = min(n, r.quota.holds(h.smallest.times(h.vnodesHolding(need))))
+		}
 	}
 	if t.class.whole() {
 		n = min(n, vnodes/t.vnodesFor(chunk, h))

@@ -20,7 +20,8 @@ func (t *trial) take(r *room, chunk *term, n int64) []vnode.Chunk {
 func (t *trial) takeApart(r *room, chunk *term, n int64) (chunks []vnode.Chunk) {
 	for range n {
 		total, vnodes := available(r, chunk)
-		if total == (amount{}) || !total.covers(t.need(chunk, r.host)) || t.class.whole() && vnodes < t.vnodesFor(chunk, r.host) {
+		need := t.need(chunk, r.host)
+		if total == (amount{}) || !total.covers(need.plus(firstCore(r, need))) || t.class.whole() && vnodes < t.vnodesFor(chunk, r.host) {
 			break
 		}
 		chunks = append(chunks, t.takeTogether(r, chunk, 1)...)
@@ -43,6 +44,9 @@ func (t *trial) takeTogether(r *room, chunk *term, n int64) []vnode.Chunk {
 	chunks, owed := make([]vnode.Chunk, n), make([]amount, n)
 	for i := range chunks {
 		chunks[i], owed[i] = vnode.Chunk{Host: h.Name, Term: chunk.positions[0]}, need
+		if i == 0 {
+			owed[i] = need.plus(firstCore(r, need))
+		}
 		for j, v := range chosen[int64(i)*own:][:own] {
 			left := own - int64(j)
 			share := amount{1, ceilDiv(owed[i].cpus, left), ceilDiv(owed[i].mem, left)}
@@ -55,7 +59,7 @@ func (t *trial) takeTogether(r *room, chunk *term, n int64) []vnode.Chunk {
 	for i := range chunks {
 		k.spill(&chunks[i], owed[i])
 	}
-	taken := need.times(n)
+	taken := need.times(n).plus(firstCore(r, need))
 	r.quota, r.shared, r.used = r.quota.minus(taken), r.shared.minus(taken), r.used+n
 	for i, each := range chunk.custom {
 		r.custom[i] -= each * n
@@ -104,11 +108,6 @@ func (k *knife) spill(chunk *vnode.Chunk, owed amount) {
 				}
 				owed = owed.minus(k.cut(chunk, v, most))
 			}
-		}
-	}
-	for v := 0; len(chunk.Slices) == 0 && v < len(k.free); v++ {
-		if k.left(v) != (amount{}) { // a chunk of nothing still lies somewhere
-			chunk.Slices = []vnode.Slice{{Vnode: v}}
 		}
 	}
 }

@@ -89,7 +89,7 @@ func (c *checker) start(now int64, start *Start) error {
 // checkChunks sees that a job has got all that it asked for, where it may be.
 func (c *checker) checkChunks(r *checkedRun) error {
 	spec, q := r.spec(), c.queueOf(r)
-	counts, vnodes := make([]int, len(spec.Select)), map[string]int{}
+	counts, vnodes, cores := make([]int, len(spec.Select)), map[string]int{}, map[string]int{}
 	for i, chunk := range r.placement {
 		h, asked := c.host(chunk.Host), spec.Select[chunk.Term].Resources
 		counts[chunk.Term]++
@@ -106,6 +106,15 @@ func (c *checker) checkChunks(r *checkedRun) error {
 			} else if q.WholeVnodes && (slice.CPUs != node.CPUs || slice.Mem != node.Mem) {
 				return fmt.Errorf("it has only part of %s", node.Name)
 			}
+		}
+		if asked.N("ngpus") > 0 && !asked.Has("ncpus") && !q.WholeVnodes {
+			asked = asked.With("ncpus", selectspec.Count(asked.N("ngpus")*cmp.Or(h.Reserve.CPUs, int64(h.Vnodes[0].CPUs))))
+		}
+		if cores[h.Name] += got.CPUs; asked.N("ncpus") == 0 && !q.WholeVnodes {
+			if cores[h.Name] != 1 {
+				return fmt.Errorf("it has %d cores of %s", cores[h.Name], h.Name)
+			}
+			got.CPUs = 0
 		}
 		exact := int64(got.CPUs) == asked.N("ncpus") && int64(got.GPUs) == asked.N("ngpus") && (got.Mem == asked.N("mem") || !asked.Has("mem"))
 		enough := int64(got.CPUs) >= asked.N("ncpus") && int64(got.GPUs) >= asked.N("ngpus") && got.Mem >= max(1, asked.N("mem"))
@@ -191,6 +200,11 @@ func (c *checker) checkHosts() error {
 	}
 	for _, r := range c.running {
 		q, sharing := c.queueOf(r), r.spec().Place.Sharing
+		if most, capped := q.MaxPerHost.Get("ncpus"); capped {
+			for _, name := range r.placement.Hosts() {
+				add(name+" cores of "+q.Name, c.held(r, name)["ncpus"], most.N)
+			}
+		}
 		for _, chunk := range r.placement {
 			h := c.host(chunk.Host)
 			add(h.Name+" scratch", r.spec().Select[chunk.Term].Resources.N("scratch"), h.Resources.N("scratch"))
@@ -206,9 +220,6 @@ func (c *checker) checkHosts() error {
 					share("all of "+h.Name, r, sharing == selectspec.ExclHost)
 					share(node.Name, r, sharing == selectspec.Excl)
 				}
-				if most, capped := q.MaxPerHost.Get("ncpus"); capped {
-					add(h.Name+" cores of "+q.Name, int64(slice.CPUs), most.N)
-				}
 				if gpus := int64(len(h.Vnodes)); node.GPU != nil && !usesGPUs(r) && q.Preemptible == "" && q.Reservation == "" {
 					add(h.Name+" shared cores", cores, gpus*(int64(node.CPUs)-h.Reserve.CPUs))
 				}
@@ -218,10 +229,26 @@ func (c *checker) checkHosts() error {
 	return err
 }
 
+// held returns what the fences of some hosts would keep for a run.
+func (c *checker) held(r *checkedRun, hosts ...string) map[string]int64 {
+	held := map[string]int64{}
+	for _, name := range hosts {
+		h := c.host(name)
+		for _, slice := range r.spec().HeldOn(&h.Host, r.placement) {
+			held["ncpus"] += int64(slice.CPUs)
+			held["ngpus"] += int64(slice.GPUs)
+			held["mem"] += slice.Mem
+		}
+	}
+	return held
+}
+
 func (c *checker) checkLimits() error {
 	used := map[string]int64{}
 	for _, r := range c.running {
 		q, spec := c.queueOf(r), r.spec()
+		amounts := c.held(r, r.placement.Hosts()...)
+		amounts[""], amounts["licence"] = 1, spec.Resources.N("licence")
 		limits := map[string]Limits{q.Name: q.Limits, "": c.policy.Limits}
 		if q.Reservation != "" {
 			delete(limits, "")
@@ -235,9 +262,7 @@ func (c *checker) checkLimits() error {
 		for scope, list := range limits {
 			for _, limit := range list {
 				key := fmt.Sprint(scope, limit, map[byte]string{'u': spec.User, 'g': spec.Group}[limit.Entity])
-				if used[key] += spec.Resources.N(limit.Resource); limit.Resource == "" {
-					used[key]++
-				}
+				used[key] += amounts[limit.Resource]
 				if used[key] > limit.Max {
 					return fmt.Errorf("limit %s is passed", key)
 				}

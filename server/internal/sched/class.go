@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -18,6 +19,7 @@ type class struct {
 	chunks    int64
 	custom    []string // the consumables of hosts that its terms name, beyond the three built in
 	openEnded bool     // its jobs have no walltime
+	cap       amount   // the most that each of its jobs may hold
 	district  *district
 
 	reach        hostSet // the domains of all its terms
@@ -47,6 +49,8 @@ type term struct {
 	count     int64
 	each      amount
 	namesMem  bool
+	follows   bool // its cores follow its GPUs, so each has the fewest that any host gives
+	vmem      int64
 	custom    []int64 // by class.custom
 	domain    *domain
 }
@@ -57,13 +61,23 @@ const noWalltime = 2 * endless
 func demandOf(c Choice) demand {
 	d := demand{walltime: cmp.Or(c.Spec.Resources.N("min_walltime"), c.Spec.Walltime(), noWalltime)}
 	if len(c.Spec.Select) == 1 {
-		d.mem = amountOf(c.Spec.Select[0].Resources).mem
+		d.mem = chunkAmount(c.Spec.Select[0].Resources).mem
 	}
 	return d
 }
 
-func (c *class) whole() bool    { return c.queue.WholeVnodes }
-func (c *class) usesGPUs() bool { return c.district.gpus || c.whole() }
+// chunkAmount returns what a chunk names. One that names vmem and no mem gets all of that as memory.
+func chunkAmount(named selectspec.Resources) amount {
+	each := amountOf(named)
+	if each.mem == 0 {
+		each.mem = min(named.N("vmem"), unlimited)
+	}
+	return each
+}
+
+func (c *class) exclusive() bool { return c.place.Sharing >= selectspec.Excl }
+func (c *class) whole() bool     { return c.queue.WholeVnodes }
+func (c *class) usesGPUs() bool  { return c.district.gpus || c.whole() }
 
 // uses reports whether some term could use the host of that number.
 func (c *class) uses(number int32) bool { return c.reach.has(number) }
@@ -78,6 +92,9 @@ func (s *Scheduler) refreshClass(c *class) {
 		d := c.terms[i].domain
 		s.refresh(d)
 		c.reach = c.reach.union(d.member)
+		if chunk := &c.terms[i]; chunk.follows {
+			chunk.each.cpus = c.fewestCores(chunk)
+		}
 	}
 }
 
@@ -91,32 +108,43 @@ func (s *Scheduler) classFor(choice Choice) *class {
 		key = strconv.AppendInt(append(key, 0), int64(t.Count), 36)
 		for _, r := range t.Resources {
 			if r.Name == "mem" && len(spec.Select) == 1 {
-				r.Value = selectspec.Value{}
+				r.Value = selectspec.Count(min(r.Value.N, 1)) // mem=0 names none
 			}
 			key = appendResource(key, r)
 		}
 	}
 	for _, name := range s.counted {
-		if name != "mem" && name != "" {
-			key = strconv.AppendInt(append(key, 0), spec.Resources.N(name), 36)
+		if !variesInClass(name) && name != "" {
+			key = strconv.AppendInt(append(key, 0), spec.Counts(spec.Holding.Least, name), 36)
 		}
+	}
+	for _, most := range spec.Holding.Cap {
+		key = appendResource(append(key, 0), most)
 	}
 	s.scratch.key = key
 	if c := s.classOf[string(key)]; c != nil {
 		return c
 	}
-	c := s.newClass(s.queue(choice.Queue), spec.Select, spec.Place)
+	c := s.newClass(s.queue(choice.Queue), spec)
 	c.key, c.openEnded = string(key), openEnded
 	return c
 }
+
+// variesInClass reports whether the jobs of one class may count for different amounts of a resource.
+func variesInClass(resource string) bool { return resource == "mem" || resource == "vmem" }
 
 func appendResource(key []byte, r selectspec.Resource) []byte {
 	key = append(append(append(key, 1), r.Name...), 1)
 	return append(strconv.AppendInt(key, r.Value.N, 36), r.Value.Text...)
 }
 
-func (s *Scheduler) newClass(q *queue, asked selectspec.Select, place selectspec.Place) *class {
-	c := &class{queue: q, place: place, least: demand{never, never}}
+func (s *Scheduler) newClass(q *queue, spec *job.Spec) *class {
+	asked := spec.Select
+	c := &class{queue: q, place: spec.Place, least: demand{never, never}, cap: everything}
+	for _, most := range spec.Holding.Cap {
+		c.cap = c.cap.boundedBy(most.Name, most.Value.N)
+	}
+	hostEach := asked.Chunks() == 1 || c.place.Arrangement == selectspec.Scatter
 	for _, t := range asked {
 		for _, r := range t.Resources {
 			if isCustomAmount(s.policy.Catalogue, r.Name) && !slices.Contains(c.custom, r.Name) {
@@ -137,8 +165,12 @@ func (s *Scheduler) newClass(q *queue, asked selectspec.Select, place selectspec
 		}
 		merged[string(key)] = len(c.terms)
 		next := term{
-			positions: []int{i}, count: int64(t.Count), each: amountOf(t.Resources), namesMem: t.Resources.Has("mem"),
-			domain: s.domainFor(q, t.Resources),
+			positions: []int{i}, count: int64(t.Count), each: chunkAmount(t.Resources), follows: t.FollowsGPUs(),
+			vmem: min(t.Resources.N("vmem"), unlimited), domain: s.domainFor(q, t.Resources),
+		}
+		next.namesMem = next.each.mem > 0
+		if hostEach {
+			next.each.cpus = max(next.each.cpus, 1)
 		}
 		for _, name := range c.custom {
 			next.custom = append(next.custom, t.Resources.N(name))

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
@@ -18,12 +17,8 @@ const (
 	smallFirst = "small_first"
 )
 
-// The values of Queue.Preemptible that the scheduler tells apart.
-const (
-	requeue = "requeue"
-	cancel  = "cancel"
-	suspend = "suspend"
-)
+// suspend is the one value of Queue.Preemptible that the scheduler treats apart.
+const suspend = "suspend"
 
 type queue struct {
 	Queue
@@ -155,13 +150,9 @@ func (s *Scheduler) findHost(name string) *host {
 		return h
 	}
 	for _, h := range s.hosts {
-		if sameHost(h.Name, name) {
+		if hostname.Same(h.Name, name) {
 			return h
 		}
 	}
 	return nil
-}
-
-func sameHost(known, typed string) bool {
-	return strings.EqualFold(known, typed) || strings.EqualFold(hostname.Short(known), typed)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -24,7 +25,7 @@ type domain struct {
 	usable  map[*host][]amount
 	largest amount
 	widest  int64   // the most vnodes on a host
-	shapes  []*host // one host of each size
+	shapes  []*host // two of each kind of host: those with the least and the most memory
 	mixed   bool    // some hosts have GPUs and some have none
 }
 
@@ -90,7 +91,7 @@ func (s *Scheduler) refresh(d *domain) {
 		}
 	}
 	d.tied = slices.ContainsFunc(s.hosts, func(h *host) bool { return h.Queue != "" && h.Queue == d.queue.Name })
-	sizes := map[amount]bool{}
+	kinds := map[kind]int{} // the position of each in d.shapes
 	for _, h := range s.hosts {
 		if d.barrier(h) != "" || slices.ContainsFunc(d.labels, func(r selectspec.Resource) bool { return !h.matches(r) }) {
 			continue
@@ -109,9 +110,28 @@ func (s *Scheduler) refresh(d *domain) {
 		d.member[h.number/64] |= 1 << (h.number % 64)
 		d.largest, d.widest = d.largest.atLeast(h.total), max(d.widest, int64(len(h.size)))
 		d.mixed = d.mixed || h.hasGPUs() != d.hosts[0].hasGPUs()
-		if !sizes[h.total] {
-			sizes[h.total], d.shapes = true, append(d.shapes, h)
-		}
+		d.addShape(h, kinds)
+	}
+}
+
+// kind is a host's size without its memory, which differs by a little between hosts that were built alike.
+type kind struct {
+	gpus, cpus int64
+	reserve    amount
+	swaps      bool
+}
+
+func (d *domain) addShape(h *host, kinds map[kind]int) {
+	key := kind{h.total.gpus, h.total.cpus, h.reserve, h.Swap > 0}
+	at, known := kinds[key]
+	switch {
+	case !known:
+		kinds[key] = len(d.shapes)
+		d.shapes = append(d.shapes, h, h)
+	case h.total.mem < d.shapes[at].total.mem:
+		d.shapes[at] = h
+	case h.total.mem > d.shapes[at+1].total.mem:
+		d.shapes[at+1] = h
 	}
 }
 
@@ -180,7 +200,7 @@ func (h *host) matches(r selectspec.Resource) bool {
 	case "vnode":
 		return slices.ContainsFunc(h.Vnodes, func(node vnode.Vnode) bool { return strings.EqualFold(node.Name, r.Value.Text) })
 	case "host":
-		return sameHost(h.Name, r.Value.Text)
+		return hostname.Same(h.Name, r.Value.Text)
 	}
 	have, _ := h.Resources.Get(r.Name)
 	switch {

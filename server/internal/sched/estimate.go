@@ -18,7 +18,7 @@ func (s *Scheduler) roughStart(now int64, e *entry) int64 {
 		if frees.foresee(); frees.outlook.spare < 0 {
 			return 0
 		}
-		start = max(start, frees.outlook.at)
+		start = max(start, frees.outlook.at, limit.pastReservations(now, e))
 	}
 	if s.atMaxRunning(e) {
 		firstEnd := int64(never)

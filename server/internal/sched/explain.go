@@ -17,7 +17,7 @@ func (s *Scheduler) Explain(now int64, id job.ID) (Explanation, bool) {
 	x := Explanation{Summary: s.summary(now, first), Start: s.promisedStart(now, first)}
 	var trials []*trial
 	for _, e := range first.choices() {
-		t := s.trial(now, e.lane.class, e.demand, s.rankOf(e))
+		t := s.trialOf(now, e, s.countersOf(e.lane), s.rankOf(e))
 		t.borrowing, t.evicting, trials = t.class.mayBorrow(), s.mayEvict(t.class), append(trials, t)
 		if p := s.pinOf(e); p != nil {
 			t.ignored = &p.holder

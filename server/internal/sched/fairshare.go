@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -144,6 +145,46 @@ func (f *fairshare) charge(now int64, s *share, rate int64) {
 			member.factor = f.factor(f.load(member, now))
 		}
 	}
+}
+
+// payer is the part of a run or a reservation that is charged to a share.
+type payer struct {
+	share *share
+	rate  int64
+}
+
+// enrol has a payer charged to the share of a job's user and account, in place of any other.
+func (f *fairshare) enrol(now int64, p *payer, spec *job.Spec) {
+	share := f.shareOf(now, spec.User, spec.Account)
+	if share == p.share {
+		return
+	}
+	if p.share != nil {
+		f.discharge(now, p)
+		f.charge(now, share, p.rate)
+	}
+	p.share = share
+	share.runs++
+}
+
+func (f *fairshare) discharge(now int64, p *payer) {
+	p.share.runs--
+	f.charge(now, p.share, -p.rate)
+}
+
+func (f *fairshare) setRate(now int64, p *payer, rate int64) {
+	if rate != p.rate {
+		f.charge(now, p.share, rate-p.rate)
+		p.rate = rate
+	}
+}
+
+// rateOf adds up the largest part that each footprint is of its host.
+func rateOf(prints []footprint) (rate int64) {
+	for i := range prints {
+		rate += dominantShare(prints[i].total, prints[i].host.total)
+	}
+	return rate
 }
 
 func sharesOf(table map[string]int64, name string) int64 { return max(1, table[name]) }

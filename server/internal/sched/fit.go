@@ -23,6 +23,10 @@ type trial struct {
 	among     []*host         // the hosts to try, in order; nil for those of the index
 	only      map[string]bool // the vnodes to use; nil for any
 	claims    map[*tenant]int64
+
+	allowance amount // the most that the job may hold in all
+	frugal    bool   // only hosts that keep the job within its allowance, were all its hosts alike
+	tooCostly bool   // the best room that there is would pass the allowance
 }
 
 // scratch is memory that one call after another uses.
@@ -40,7 +44,7 @@ type scratch struct {
 
 func (s *Scheduler) trial(now int64, c *class, d demand, at rank) *trial {
 	s.refreshClass(c)
-	t := &trial{s: s, class: c, demand: d, now: now, rank: at}
+	t := &trial{s: s, class: c, demand: d, now: now, rank: at, allowance: c.cap}
 	t.begin(now)
 	return t
 }
@@ -120,10 +124,9 @@ func (t *trial) room(h *host) room {
 // look gathers the holds that count, and the moments at which their sum may peak.
 func (t *trial) look(h *host) {
 	sights, points := t.s.scratch.sights[:0], append(t.s.scratch.points[:0], t.from)
-	within := t.class.queue.reservation
 	for i := range h.runs {
 		k := &h.runs[i]
-		if t.from > t.now && k.to <= t.from || k.by == t.ignored || k.by.inside(t.now) != within {
+		if t.from > t.now && k.to <= t.from || k.by == t.ignored || !t.sees(k.by) {
 			continue
 		}
 		if evicted := t.evicts(k.by.run); !evicted || k.by.run.suspends() {
@@ -139,6 +142,13 @@ func (t *trial) look(h *host) {
 		}
 	}
 	t.s.scratch.sights, t.s.scratch.points = sights, points
+}
+
+// sees reports whether a run counts. To an outsider, a reservation's hold stands for the runs inside it,
+// unless that hold does not count.
+func (t *trial) sees(run *holder) bool {
+	within := t.class.queue.reservation
+	return run.inside(t.now) == within || t.bare && within == nil
 }
 
 // heeds reports whether the holds of something other than a run count.

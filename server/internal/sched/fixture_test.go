@@ -45,8 +45,13 @@ func hostOf(name string, cores, gpus int, model string) Host {
 func specOf(user, request string) *job.Spec {
 	words := strings.Fields(request)
 	spec := &job.Spec{User: user, Group: "g" + user[:1], Select: must(selectspec.Parse(words[0], catalogue))}
-	spec.Select = spec.Select.WithDefaults(selectspec.Resources{{Name: "ncpus", Value: selectspec.Count(1)}})
-	spec.Resources = must(spec.Select.Totals(catalogue))
+	withCores := spec.Select.WithDefaults(selectspec.Resources{{Name: "ncpus", Value: selectspec.Count(1)}})
+	spec.Resources = must(withCores.Totals(catalogue))
+	for i, term := range spec.Select {
+		if !term.FollowsGPUs() {
+			spec.Select[i] = withCores[i]
+		}
+	}
 	for _, word := range words[1:] {
 		name, value, _ := strings.Cut(word, "=")
 		if def, err := catalogue.Find(name); err == nil {

@@ -130,7 +130,7 @@ func (h *history) happen() {
 
 func (h *history) submit() {
 	request := pick(h.Rand, "1:ncpus=1", "1:ncpus=4", "1:ncpus=16", "3:ncpus=8", "1:ngpus=1:ncpus=2", "1:ngpus=1:gpu_model=H100", "1:ngpus=4:ncpus=8",
-		"4:ngpus=1", "2:ngpus=2:ncpus=6", "2:ncpus=2:scratch=3", "1:ngpus=2:ncpus=2+2:ncpus=1",
+		"4:ngpus=1", "3:ncpus=0", "2:ngpus=2:ncpus=6", "2:ncpus=2:scratch=3", "1:ngpus=2:ncpus=2+2:ncpus=1",
 		"1:ngpus=1:mem=9gb+1:ncpus=2+2:ngpus=1:mem=9gb")
 	if h.IntN(2) == 0 && !strings.Contains(request, "+") {
 		request += fmt.Sprintf(":mem=%dgb", 1+h.IntN(24))
@@ -147,6 +147,11 @@ func (h *history) submit() {
 	}
 	if h.IntN(8) == 0 {
 		j.ID, j.Pending, spec.MaxRunning = j.ID.Parent(), job.Indices{{First: 1, Last: 5, Step: 1}}, pick[int64](h.Rand, 0, 2)
+	}
+	for i, choice := range j.Choices {
+		measured := *choice.Spec
+		measured.Holding.Least, measured.Holding.Most, _ = h.leader.Holding(choice)
+		j.Choices[i].Spec = &measured
 	}
 	h.note("submit %s: %s of %s (%q, -p %d, %%%d) to %s,%s", j.ID, request, spec.User, spec.Account, spec.Priority, spec.MaxRunning,
 		j.Choices[0].Queue, j.Choices[len(j.Choices)-1].Queue)
@@ -223,7 +228,7 @@ func (h *history) checkNothingFits() {
 	for _, first := range s.waiting {
 		for _, e := range first.choices() {
 			at := s.rankOf(e)
-			if e.listed && len(e.spec.Select) == 1 && s.gate(h.now, e, s.countersOf(e.lane), at) == "" && s.trial(h.now, e.lane.class, e.demand, at).choose() != nil {
+			if e.listed && len(e.spec.Select) == 1 && s.gate(h.now, e, s.countersOf(e.lane), at) == "" && s.trialOf(h.now, e, s.countersOf(e.lane), at).choose() != nil {
 				h.fail("job %s is left waiting, and fits; bookings: %v", e.id, s.Bookings())
 			}
 		}
@@ -327,7 +332,7 @@ func (h *history) drain() {
 	}
 	for id, j := range h.waiting {
 		for _, choice := range j.Choices {
-			if reason, _ := h.leader.Reason(h.now, id); h.leader.Admit(choice) == nil && choice.Queue != "R1" {
+			if reason, _ := h.leader.Reason(h.now, id); h.leader.Admit(choice) == nil && h.leader.OverLimit(choice) == nil && choice.Queue != "R1" {
 				h.fail("job %s is left on an empty cluster: %s", id, reason)
 			}
 		}

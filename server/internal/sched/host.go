@@ -17,6 +17,7 @@ type host struct {
 	total    amount
 	working  amount // of the vnodes in service
 	smallest amount // the least of each resource on any vnode
+	biggest  amount // and the most
 	reserve  amount // for each GPU
 	guests   *tenant
 
@@ -44,7 +45,7 @@ func (s *Scheduler) SetHost(now int64, spec Host) {
 		s.hosts = slices.Insert(s.hosts, at, h)
 	}
 	recarved := !reflect.DeepEqual(h.Vnodes, spec.Vnodes)
-	if recarved || h.Queue != spec.Queue || !slices.Equal(h.Resources, spec.Resources) {
+	if recarved || h.Queue != spec.Queue || h.Reserve != spec.Reserve || h.Swap != spec.Swap || !slices.Equal(h.Resources, spec.Resources) {
 		s.hardwareChanged()
 	}
 	s.dropPlansOn(h)
@@ -98,13 +99,13 @@ func (s *Scheduler) reseat(now int64, h *host) {
 		s.rehold(now, runs[id])
 	}
 	for _, r := range s.reservations {
-		s.holdReservation(r)
+		s.holdReservation(now, r)
 	}
 }
 
 func (h *host) measure() {
 	h.size, h.free = make([]amount, len(h.Vnodes)), make([]amount, len(h.Vnodes))
-	h.total, h.working, h.smallest = amount{}, amount{}, everything
+	h.total, h.working, h.smallest, h.biggest = amount{}, amount{}, everything, amount{}
 	h.reserve = amount{cpus: h.Reserve.CPUs, mem: h.Reserve.Mem}
 	for v, node := range h.Vnodes {
 		h.size[v] = amount{cpus: int64(node.CPUs), mem: node.Mem}
@@ -112,6 +113,7 @@ func (h *host) measure() {
 			h.size[v].gpus = 1
 		}
 		h.total, h.smallest = h.total.plus(h.size[v]), h.smallest.atMost(h.size[v])
+		h.biggest = h.biggest.atLeast(h.size[v])
 		if !h.out(v) {
 			h.working = h.working.plus(h.size[v])
 		}

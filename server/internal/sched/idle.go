@@ -111,7 +111,9 @@ func (s *Scheduler) suitors(now int64) (suitors []suitor) {
 		switch {
 		case !s.policy.Enabled || !c.queue.Started:
 			next.stopped = causeStopped
-		case !slices.ContainsFunc(c.lanes, func(l *lane) bool { return l.first != nil && full(s.countersOf(l), l.first.spec) == nil }):
+		case !slices.ContainsFunc(c.lanes, func(l *lane) bool {
+			return l.first != nil && full(s.countersOf(l), l.first.spec, now, l.first.walltime) == nil
+		}):
 			next.stopped = causeLimits
 		}
 		within := func(a, b suitor) bool {

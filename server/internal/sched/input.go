@@ -38,6 +38,8 @@ type Policy struct {
 	Available     selectspec.Resources
 	AccountShares map[string]int64
 	UserShares    map[string]int64
+	// Discreet leaves the ids of other jobs out of the reasons that a job is given.
+	Discreet bool
 }
 
 // Queue is an execution queue.
@@ -81,7 +83,7 @@ type Job struct {
 }
 
 // Choice is a queue, and the job as that queue's defaults complete it.
-// The scheduler reads User, Group, Project, Account, Priority, Select, Place, Resources and MaxRunning.
+// The scheduler reads User, Group, Project, Account, Priority, Select, Place, Resources, Holding and MaxRunning.
 type Choice struct {
 	Queue string
 	Spec  *job.Spec
@@ -94,4 +96,7 @@ type Reservation struct {
 	Spec        *job.Spec // its Select and Place
 	Placement   vnode.Placement
 	Maintenance bool
+	// Counted makes it count against the server's limits over its time, as a job of Spec's user would.
+	Counted bool
+	Begun   bool // from then on, fairshare charges one that is Counted
 }

@@ -15,6 +15,8 @@ type counter struct {
 	max     int64
 	used    int64
 	charges map[*holder]charge
+	// reserved is what reservations count for, each over its own time. It is no part of used.
+	reserved []reservedSpan
 
 	// The best senior that could not start keeps room here for itself, or small jobs could keep the counter full for ever.
 	keptIn  int64 // the walk in which it did
@@ -43,11 +45,14 @@ type outlook struct {
 	at, spare       int64
 }
 
-func (c *counter) need(spec *job.Spec) int64 {
+// need returns the least that a job counts for.
+func (c *counter) need(spec *job.Spec) int64 { return c.counts(spec, spec.Holding.Least) }
+
+func (c *counter) counts(spec *job.Spec, held job.Amount) int64 {
 	if c.resource == "" {
 		return 1
 	}
-	return min(spec.Resources.N(c.resource), unlimited)
+	return min(spec.Counts(held, c.resource), unlimited)
 }
 
 // countersFor returns the counters that a job is charged to, those of its user first.
@@ -78,7 +83,7 @@ func (s *Scheduler) countersFor(q *queue, spec *job.Spec) (counters []*counter) 
 	if q.Reservation == "" {
 		scope("", s.policy.Limits, s.policy.Available)
 	} else {
-		scope("", nil, s.policy.Available) // the room was granted already, and must not idle behind a limit
+		scope("", nil, s.policy.Available) // the limits were applied to the reservation
 	}
 	breadth := func(c *counter) int { return slices.Index([]byte{'u', 'g', 'p', 'o', stock}, c.entity) }
 	slices.SortStableFunc(counters, func(a, b *counter) int { return breadth(a) - breadth(b) })
@@ -89,30 +94,40 @@ func (s *Scheduler) countersOf(l *lane) []*counter {
 	if l.limitsVersion != s.versions.limits {
 		l.counters, l.needs, l.limitsVersion = s.countersFor(l.class.queue, l.limitSpec), nil, s.versions.limits
 		for _, c := range l.counters {
-			if l.needs = append(l.needs, c.need(l.limitSpec)); c.resource == "mem" {
-				l.needs[len(l.needs)-1] = 0
+			var need int64
+			if !variesInClass(c.resource) {
+				need = c.need(l.limitSpec)
 			}
+			l.needs = append(l.needs, need)
 		}
 	}
 	return l.counters
 }
 
 // count charges a holder to its counters, and returns them.
-func (s *Scheduler) count(by *holder, spec *job.Spec, until int64) []*counter {
+func (s *Scheduler) count(by *holder, spec *job.Spec, held amount, until int64) []*counter {
 	counters := s.countersFor(by.queue, spec)
 	for _, c := range counters {
-		c.charges[by] = charge{c.need(spec), until}
-		c.used += c.need(spec)
-		c.outlook.valid = false
+		c.charges[by] = charge{c.counts(spec, held.exported()), until}
+		c.add(c.charges[by], +1)
 	}
 	return counters
 }
 
 func uncount(by *holder, counters []*counter) {
 	for _, c := range counters {
-		c.used -= c.charges[by].amount
-		c.outlook.valid = false
+		c.add(c.charges[by], -1)
 		delete(c.charges, by)
+	}
+}
+
+func (c *counter) add(some charge, sign int64) {
+	c.used += sign * some.amount
+	c.outlook.valid = false
+	for i := range c.reserved {
+		if span := &c.reserved[i]; some.until > span.from {
+			span.load += sign * some.amount
+		}
 	}
 }
 
@@ -122,18 +137,30 @@ func (s *Scheduler) recount() {
 	s.versions.limits++
 	clear(s.counters)
 	for _, r := range s.runs {
-		r.counters = s.count(&r.holder, r.spec, r.end())
+		r.counters = s.count(&r.holder, r.spec, r.held, r.end())
+	}
+	for _, r := range s.reservations {
+		s.countReservation(r)
 	}
 }
 
-// full returns the first counter that has no room for a job, or nil.
-func full(counters []*counter, spec *job.Spec) *counter {
+// full returns the first counter that has no room for a job from now for so many seconds, or nil.
+func full(counters []*counter, spec *job.Spec, now, seconds int64) *counter {
 	for _, c := range counters {
-		if need := c.need(spec); need > 0 && c.used+need > c.max {
+		if need := c.need(spec); need > 0 && need > c.room(now, now, now+seconds) {
 			return c
 		}
 	}
 	return nil
+}
+
+// allowanceOn returns the most that the counters let one more job hold over an interval.
+func allowanceOn(counters []*counter, now, from, to int64) amount {
+	left := everything
+	for _, c := range counters {
+		left = left.boundedBy(c.resource, max(0, c.room(now, from, to)))
+	}
+	return left
 }
 
 // atLimit reports whether a limit stops every job of a lane.
@@ -151,19 +178,43 @@ func (s *Scheduler) atLimit(l *lane) bool {
 
 // limiting returns the first counter that is full for a job, or whose room is kept for a better one.
 func (s *Scheduler) limiting(now int64, counters []*counter, e *entry, at *rank) *counter {
-	if c := full(counters, e.spec); c != nil {
+	if c := full(counters, e.spec, now, e.walltime); c != nil {
 		return c
 	}
 	for _, c := range counters {
-		need := c.need(e.spec)
-		if need == 0 || c.keptIn != s.versions.walks || !c.keptFor.above(at) || c.used+c.kept+need <= c.max {
-			continue
-		}
-		if c.foresee(); now+e.walltime > c.outlook.at && need > c.outlook.spare {
+		if need := c.need(e.spec); need > 0 && need > s.unkept(now, c, e, at, need) {
 			return c
 		}
 	}
 	return nil
+}
+
+// unkept returns how much of a counter a job may take without delaying the better job that keeps room on it.
+// It looks ahead only if there is less to spare now than the job wants.
+func (s *Scheduler) unkept(now int64, c *counter, e *entry, at *rank, wanted int64) int64 {
+	if c.keptIn != s.versions.walks || !c.keptFor.above(at) || c.kept == 0 {
+		return unlimited
+	}
+	spare := c.max - c.used - c.kept
+	if wanted <= spare {
+		return spare
+	}
+	c.foresee()
+	if now+e.walltime <= c.outlook.at {
+		return unlimited
+	}
+	return max(0, spare, c.outlook.spare)
+}
+
+// trialOf returns a waiting job's trial, within what its limits leave.
+func (s *Scheduler) trialOf(now int64, e *entry, counters []*counter, at rank) *trial {
+	t := s.trial(now, e.lane.class, e.demand, at)
+	t.allowance = t.allowance.atMost(allowanceOn(counters, now, now, now+e.walltime))
+	for _, c := range counters {
+		most := c.counts(e.spec, e.spec.Holding.Most)
+		t.allowance = t.allowance.boundedBy(c.resource, s.unkept(now, c, e, &at, most))
+	}
+	return t
 }
 
 // keep notes that a senior wants room on a counter from some moment on.
@@ -185,4 +236,10 @@ func (c *counter) foresee() {
 		at, spare = max(at, leaving.until), spare+leaving.amount
 	}
 	c.outlook = outlook{true, c.kept, c.keptAt, at, spare}
+}
+
+// withinLimits reports whether a job may hold so much from now for so many seconds.
+func (s *Scheduler) withinLimits(now int64, e *entry, held amount, seconds int64) bool {
+	counters := s.countersOf(e.lane)
+	return full(counters, e.spec, now, seconds) == nil && allowanceOn(counters, now, now, now+seconds).covers(held)
 }

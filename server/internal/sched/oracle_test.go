@@ -49,7 +49,7 @@ func (o oracle) walkAll(w *walk) {
 		case next.senior != 0:
 			w.serveSenior(e.lane.line)
 		case !o.atMaxRunning(e) && o.limiting(w.now, o.countersFor(e.lane.class.queue, e.spec), e, &at) == nil:
-			done[next] = !w.attempt(e, at)
+			done[next] = w.attempt(e, at) != served
 		}
 	}
 }

@@ -227,11 +227,14 @@ func (w *walk) serveClass(c *class) {
 	}
 	again := w.rankIn(l, e.position()) != at.rank // its user has been charged since
 	if !again && e.listed && l.line.senior != e && !w.atMaxRunning(e) {
-		if w.limiting(w.now, l.counters, e, &at.rank) != nil {
-			at.limited = append(at.limited, e.demand)
-		} else {
-			again = w.attempt(e, at.rank) && e.listed
+		result := overLimit
+		if w.limiting(w.now, l.counters, e, &at.rank) == nil {
+			result = w.attempt(e, at.rank)
 		}
+		if result == overLimit {
+			at.limited = append(at.limited, e.demand)
+		}
+		again = result == served && e.listed
 	}
 	if !again {
 		at.entry = next(l.root, e, func(d demand) bool {
@@ -250,7 +253,7 @@ func (w *walk) serveSenior(l *line) {
 	counters := w.countersOf(e.lane)
 	limit := w.limiting(w.now, counters, e, &l.rank)
 	switch {
-	case limit == nil && !w.atMaxRunning(e) && w.attempt(e, l.rank):
+	case limit == nil && !w.atMaxRunning(e) && w.attempt(e, l.rank) == served:
 	case e == e.lane.first && (limit != nil || l.booking != nil || w.mayBook(l)) && w.hopeless(e):
 		w.shelve(e.lane)
 	case limit != nil || w.atMaxRunning(e):
@@ -258,7 +261,7 @@ func (w *walk) serveSenior(l *line) {
 			w.unbook(l.booking)
 		}
 		if limit != nil {
-			w.keep(limit, l, 0)
+			w.keep(limit, l, limit.pastReservations(w.now, e))
 		}
 	case !slices.Contains(w.borrowers, l.class):
 		if w.book(l); l.booking != nil {
@@ -269,28 +272,39 @@ func (w *walk) serveSenior(l *line) {
 	}
 }
 
-// attempt starts a job or evicts for it, and reports whether it did.
-func (w *walk) attempt(e *entry, at rank) bool {
+// outcome is what came of an attempt.
+type outcome uint8
+
+const (
+	served    outcome = iota // the job has started, or its victims were chosen
+	noRoom                   // for any job of its class that demands as much
+	overLimit                // there is room, but the job would pass a limit there
+)
+
+// attempt starts a job or evicts for it, if it can.
+func (w *walk) attempt(e *entry, at rank) outcome {
 	c := e.lane.class
 	if c.missed(e.demand, &at) || slices.Contains(w.borrowers, c) {
-		return false
+		return noRoom
 	}
-	t := w.trial(w.now, c, e.demand, at)
+	t := w.trialOf(w.now, e, w.countersOf(e.lane), at)
 	seats := t.choose()
 	switch {
+	case seats == nil && t.tooCostly && t.allowance != c.cap:
+		return overLimit
 	case seats == nil:
 		w.learn(w.now, c, e.demand, at)
-		return false
+		return noRoom
 	case t.borrowing && !w.lending:
 		w.borrowers = append(w.borrowers, c)
-		return false
+		return noRoom
 	case t.evicting:
 		w.preempt(t, e, seats)
 		w.evictions++
 	default:
 		w.start(t, e, t.carve(seats))
 	}
-	return true
+	return served
 }
 
 // choose finds room for a job now. It leaves t.evicting set if that takes victims.

@@ -16,9 +16,24 @@ type seat struct {
 	counts []int64
 }
 
-// find returns where the job fits best, or nil. Work without GPUs tries hosts without them first,
-// and a GPU's reserve last.
+// find returns where the job fits best within its allowance, or nil.
 func (t *trial) find() []seat {
+	seats := t.findBest()
+	if seats == nil || t.affordable(seats) {
+		return seats
+	}
+	t.tooCostly = true
+	t.frugal = true
+	seats = t.findBest()
+	t.frugal = false
+	if seats == nil || !t.affordable(seats) {
+		return nil
+	}
+	return seats
+}
+
+// findBest has work without GPUs try hosts without them first, and a GPU's reserve last.
+func (t *trial) findBest() []seat {
 	c := t.class
 	t.borrowing = false
 	if !c.usesGPUs() && c.terms[0].domain.mixed {

@@ -29,7 +29,7 @@ type Start struct {
 type Preempt struct {
 	Job   job.ID `cbor:"1,keyasint,omitempty"`
 	For   job.ID `cbor:"2,keyasint,omitempty"`
-	Mode  string `cbor:"3,keyasint,omitempty"` // requeue, cancel or suspend
+	Mode  string `cbor:"3,keyasint,omitempty"` // its queue's preemptible
 	Grace int64  `cbor:"4,keyasint,omitempty"`
 }
 

@@ -71,11 +71,7 @@ func (w *walk) preempt(t *trial, e *entry, seats []seat) {
 	p.placement = t.carve(seats)
 	for _, r := range victims {
 		if !r.goingAnyway(w.now) {
-			mode := r.queue.Preemptible
-			if mode == requeue && (r.spec.NoRerun || r.spec.Terminal != nil) {
-				mode = cancel
-			}
-			w.decide(Decision{Preempt: &Preempt{Job: r.id, For: e.nextID(), Mode: mode, Grace: r.queue.Grace}})
+			w.decide(Decision{Preempt: &Preempt{Job: r.id, For: e.nextID(), Mode: r.queue.Preemptible, Grace: r.queue.Grace}})
 		}
 		if !r.suspends() {
 			p.victims, p.deadline = append(p.victims, r), max(p.deadline, r.end())
@@ -96,8 +92,9 @@ func (w *walk) addPin(p *pin, c *class) {
 	if b := bookingOf(e); b != nil {
 		w.unbook(b)
 	}
-	w.occupy(&p.holder, w.footprints(p.placement, e.spec.Select, e.spec.Place.Sharing), w.now, max(until, p.deadline))
-	p.counters = w.count(&p.holder, e.spec, until)
+	prints := w.footprints(p.placement, e.spec.Select, e.spec.Place.Sharing)
+	w.occupy(&p.holder, prints, w.now, max(until, p.deadline))
+	p.counters = w.count(&p.holder, e.spec, totalOf(prints), until)
 	if e.more == nil {
 		e.more = &extras{choices: []*entry{e}}
 	}
@@ -135,7 +132,8 @@ func (w *walk) redeemPins() {
 		w.unpin(p)
 		e := p.entry
 		t := w.trial(w.now, e.lane.class, e.demand, top)
-		blocked := slices.ContainsFunc(w.footprints(p.placement, e.spec.Select, e.spec.Place.Sharing), func(f footprint) bool {
+		prints := w.footprints(p.placement, e.spec.Select, e.spec.Place.Sharing)
+		blocked := slices.ContainsFunc(prints, func(f footprint) bool {
 			t.evicting = false
 			if t.bare = true; !t.admits(f.host, &f.hold) {
 				return true
@@ -143,7 +141,7 @@ func (w *walk) redeemPins() {
 			t.bare, t.evicting = false, true // other pins' victims may still be there
 			return !t.admits(f.host, &f.hold)
 		})
-		if !blocked {
+		if !blocked && w.withinLimits(w.now, e, totalOf(prints), e.walltime) {
 			w.start(t, e, p.placement)
 		}
 	}

@@ -85,6 +85,9 @@ func (s *Scheduler) keyOf(e *entry, c *class, share *share) int64 {
 	case smallFirst:
 		s.prepare()
 		size := s.trial(0, c, e.demand, top).totalAsked()
+		if c.exclusive() {
+			size = size.atLeast(amountOf(e.spec.HeldResources(e.spec.Holding.Least)))
+		}
 		return mulDiv(share.predict(e.walltime), max(1, dominantShare(size, s.largest)), 1)
 	}
 	return -e.spec.Priority

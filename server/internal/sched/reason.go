@@ -86,7 +86,7 @@ func (s *Scheduler) gate(now int64, e *entry, counters []*counter, at rank) stri
 		return fmt.Sprintf("the array is at its limit of %d running elements", e.spec.MaxRunning)
 	}
 	if c := s.limiting(now, counters, e, &at); c != nil {
-		return s.describeLimit(c, e.spec)
+		return s.describeLimit(c, e.spec, c.room(now, now, now+e.walltime))
 	}
 	return ""
 }
@@ -94,7 +94,7 @@ func (s *Scheduler) gate(now int64, e *entry, counters []*counter, at rank) stri
 // wantOfRoom says in one line what the hosts lack for a job.
 func (s *Scheduler) wantOfRoom(now int64, e *entry, at rank) string {
 	c := e.lane.class
-	t := s.trial(now, c, e.demand, at)
+	t := s.trialOf(now, e, s.countersOf(e.lane), at)
 	t.borrowing = c.mayBorrow()
 	v := t.survey()
 	switch {
@@ -113,8 +113,13 @@ func (s *Scheduler) wantOfRoom(now int64, e *entry, at rank) string {
 	chunk := &c.terms[0]
 	each := t.least(chunk)
 	var physical, mostMem int64
+	mostCores := v.best.cpus
 	for _, h := range v.roomy {
 		need := t.need(chunk, h)
+		if free := h.slot.free.cpus; free < max(need.cpus, 1) {
+			each.cpus, mostCores = max(need.cpus, 1), free
+			continue
+		}
 		n := h.slot.free.holds(need)
 		if c.place.Arrangement == selectspec.Scatter {
 			n = min(n, 1)
@@ -129,8 +134,8 @@ func (s *Scheduler) wantOfRoom(now int64, e *entry, at rank) string {
 		return fmt.Sprintf("needs %d chunks of %s; there is room for %d", chunk.count, describeAmount(t.least(chunk)), physical)
 	case v.best.gpus < each.gpus:
 		short, free = gpus, v.best.gpus
-	case v.best.cpus < each.cpus:
-		short, free = cpus, v.best.cpus
+	case mostCores < each.cpus:
+		short, free = cpus, mostCores
 	}
 	wanted := short.count(*each.of(short))
 	if short != gpus && each.gpus > 0 {
@@ -178,6 +183,8 @@ func (t *trial) describeObstacle(roomy []*host) string {
 		}
 	}
 	switch c := t.class; {
+	case t.allowance != everything && c.exclusive():
+		return "would hold more than its limits leave on the hosts that are idle"
 	case c.chunks == 1:
 		return "is next to be considered"
 	case c.place.Arrangement == selectspec.Pack:

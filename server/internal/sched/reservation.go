@@ -12,6 +12,8 @@ import (
 type reservation struct {
 	Reservation
 	holder
+	payer
+	counters []*counter
 	searched int64 // the version of the holds in which no other hosts could be found
 }
 
@@ -28,9 +30,18 @@ func (s *Scheduler) FindRoom(now int64, r Reservation) (vnode.Placement, error) 
 	if r.Maintenance {
 		return r.Placement, nil
 	}
-	t := s.reservationTrial(now, r, bottom)
+	t, counters := s.reservationTrial(now, r, bottom), s.limitsOn(&r)
+	for _, c := range counters {
+		if need, room := c.need(r.Spec), c.room(now, t.from, t.to); need > 0 && need > room {
+			return nil, errors.New(s.describeLimit(c, r.Spec, room))
+		}
+	}
+	t.allowance = t.allowance.atMost(allowanceOn(counters, now, t.from, t.to))
 	if seats := t.find(); seats != nil {
 		return t.carve(seats), nil
+	}
+	if t.tooCostly {
+		return nil, fmt.Errorf("%s by the server's limits or its budget", t.describeCost())
 	}
 	if len(s.hosts) == 0 {
 		return nil, errors.New("no host has joined the cluster")
@@ -48,7 +59,7 @@ func (s *Scheduler) FindRoom(now int64, r Reservation) (vnode.Placement, error) 
 
 func (s *Scheduler) reservationTrial(now int64, r Reservation, at rank) *trial {
 	s.prepare()
-	t := s.trial(now, s.newClass(s.queue(""), r.Spec.Select, r.Spec.Place), demandOf(Choice{Spec: r.Spec}), at)
+	t := s.trial(now, s.newClass(s.queue(""), r.Spec), demandOf(Choice{Spec: r.Spec}), at)
 	t.from, t.to, t.among = max(now, r.Start), r.End, []*host{}
 	for _, slot := range s.index.slots {
 		t.among = append(t.among, s.hosts[slot.number])
@@ -60,7 +71,7 @@ func (s *Scheduler) reservationTrial(now int64, r Reservation, at rank) *trial {
 }
 
 // SetReservation adds a reservation, or replaces the one of the same ID.
-func (s *Scheduler) SetReservation(_ int64, spec Reservation) {
+func (s *Scheduler) SetReservation(now int64, spec Reservation) {
 	r := s.reservation(spec.ID)
 	if r == nil {
 		r = &reservation{}
@@ -68,16 +79,21 @@ func (s *Scheduler) SetReservation(_ int64, spec Reservation) {
 		at, _ := slices.BinarySearchFunc(s.reservations, spec.ID, func(r *reservation, id string) int { return compareNames(r.ID, id) })
 		s.reservations = slices.Insert(s.reservations, at, r)
 	}
+	uncountReservation(r)
 	r.Reservation = spec
+	s.countReservation(r)
 	s.bindReservations()
-	s.holdReservation(r)
+	s.holdReservation(now, r)
 }
 
 // RemoveReservation gives a reservation's room back. Jobs that still run inside it keep theirs.
-func (s *Scheduler) RemoveReservation(_ int64, id string) {
+func (s *Scheduler) RemoveReservation(now int64, id string) {
 	if r := s.reservation(id); r != nil {
 		s.dropPromises(func(e *entry) bool { return e.lane.class.queue.reservation == r })
 		s.vacate(&r.holder)
+		uncountReservation(r)
+		r.Counted = false
+		s.chargeReservation(now, r, nil)
 		s.reservations = without(s.reservations, r)
 		s.bindReservations()
 		s.unsettle()
@@ -101,10 +117,24 @@ func (s *Scheduler) reservedPrints(r Reservation) []footprint {
 	return prints
 }
 
-func (s *Scheduler) holdReservation(r *reservation) {
+// chargeReservation has fairshare charge a reservation for all that it holds, whether jobs use that or not.
+func (s *Scheduler) chargeReservation(now int64, r *reservation, prints []footprint) {
+	switch {
+	case r.Counted && r.Begun:
+		s.fairshare.enrol(now, &r.payer, r.Spec)
+		s.fairshare.setRate(now, &r.payer, rateOf(prints))
+	case r.share != nil:
+		s.fairshare.discharge(now, &r.payer)
+		r.payer = payer{}
+	}
+}
+
+func (s *Scheduler) holdReservation(now int64, r *reservation) {
 	s.dropPromises(func(e *entry) bool { return e.lane.class.queue.reservation == r })
 	s.vacate(&r.holder)
-	s.occupy(&r.holder, s.reservedPrints(r.Reservation), r.Start, r.End)
+	prints := s.reservedPrints(r.Reservation)
+	s.occupy(&r.holder, prints, r.Start, r.End)
+	s.chargeReservation(now, r, prints)
 	for _, h := range r.hosts {
 		s.dropPlansOn(h)
 	}

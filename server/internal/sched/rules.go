@@ -81,8 +81,9 @@ func (t *trial) ration(r *room) {
 		}))
 	}
 	for _, d := range dimensions {
-		*r.quota.of(d) = quota(d.String(), func(k sight) int64 { return *k.asked.of(d) })
+		*r.quota.of(d) = quota(d.String(), func(k sight) int64 { return *k.total.of(d) })
 	}
+	r.quota = t.wholeUnits(r.quota, r.host)
 	r.custom = t.s.scratch.custom[:0]
 	for _, name := range t.class.custom {
 		held := func(k sight) int64 { return k.custom.N(name) }
@@ -91,14 +92,32 @@ func (t *trial) ration(r *room) {
 	t.s.scratch.custom = r.custom
 }
 
+// wholeUnits cuts a quota down to the whole vnodes or host that it covers, for a job that keeps those to itself.
+func (t *trial) wholeUnits(quota amount, h *host) amount {
+	switch {
+	case !t.class.exclusive() || quota.covers(h.total):
+		return quota
+	case t.class.place.Sharing == selectspec.ExclHost:
+		return amount{}
+	}
+	return h.smallest.times(quota.holds(h.biggest))
+}
+
 // stock returns how much of a custom consumable the job's side of a host has.
 func (t *trial) stock(h *host, name string) int64 {
-	if r := t.class.queue.reservation; r != nil {
-		for _, k := range h.plans {
-			if k.by == &r.holder {
-				return k.custom.N(name)
-			}
+	stock, within := h.Resources.N(name), t.class.queue.reservation
+	if within == nil {
+		return stock
+	}
+	for _, k := range h.runs {
+		if k.to > t.from && k.by.inside(t.now) != within {
+			stock -= k.custom.N(name) // qrun may have given an outsider some of what is reserved
 		}
 	}
-	return h.Resources.N(name)
+	for _, k := range h.plans {
+		if k.by == &within.holder {
+			return min(stock, k.custom.N(name))
+		}
+	}
+	return stock
 }

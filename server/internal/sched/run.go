@@ -17,8 +17,8 @@ type run struct {
 	spec      *job.Spec
 	placement vnode.Placement
 	runState
-	share    *share
-	rate     int64
+	payer
+	held     amount
 	counters []*counter
 	// While it is suspended for another job, comeback holds its cores from back on.
 	comeback holder
@@ -58,21 +58,22 @@ func (r *run) end() int64 {
 func (w *walk) start(t *trial, e *entry, placement vnode.Placement) {
 	id := e.nextID()
 	senior := slices.ContainsFunc(e.choices(), func(e *entry) bool { return e.lane.line.senior == e })
-	w.decide(Decision{Start: &Start{id, int(e.choice), placement, t.stretch(e.spec, placement), senior}})
+	w.decide(Decision{Start: &Start{id, int(e.choice), placement, t.stretch(e, placement), senior}})
 	w.displace(&w.runs[id].holder)
 }
 
 // stretch returns the longest walltime that fits, for a job that has given a range, and otherwise 0.
-func (t *trial) stretch(spec *job.Spec, placement vnode.Placement) int64 {
+func (t *trial) stretch(e *entry, placement vnode.Placement) int64 {
+	spec := e.spec
 	if !spec.Resources.Has("min_walltime") {
 		return 0
 	}
 	prints, longer := t.s.footprints(placement, spec.Select, spec.Place.Sharing), *t
-	most := max(t.walltime, cmp.Or(spec.Resources.N("max_walltime"), spec.Walltime()))
-	return lowest(t.walltime, most, func(walltime int64) bool {
+	return lowest(t.walltime, max(t.walltime, spec.LongestRun()), func(walltime int64) bool {
 		longer.walltime = walltime + 1
 		longer.begin(t.now)
-		return slices.ContainsFunc(prints, func(f footprint) bool { return !longer.admits(f.host, &f.hold) })
+		return !t.s.withinLimits(t.now, e, totalOf(prints), longer.walltime) ||
+			slices.ContainsFunc(prints, func(f footprint) bool { return !longer.admits(f.host, &f.hold) })
 	})
 }
 
@@ -92,8 +93,7 @@ func (s *Scheduler) apply(now int64, d Decision) {
 		if r := s.runs[d.Preempt.Job]; r != nil && d.Preempt.Mode == suspend {
 			s.pause(now, r, true)
 		} else if r != nil {
-			r.LeavesAt = now + max(d.Preempt.Grace, 1)
-			s.rehold(now, r)
+			s.Leaving(now, r.id, d.Preempt.Grace)
 		}
 	case d.Resume != nil:
 		if r := s.runs[*d.Resume]; r != nil {
@@ -102,7 +102,7 @@ func (s *Scheduler) apply(now int64, d Decision) {
 	case d.Relocate != nil:
 		if r := s.reservation(d.Relocate.Reservation); r != nil {
 			r.Placement = d.Relocate.Placement
-			s.holdReservation(r)
+			s.holdReservation(now, r)
 		}
 	}
 }
@@ -173,8 +173,7 @@ func (s *Scheduler) wouldBorrow(r *run) bool {
 func (s *Scheduler) admitRun(now int64, r *run) {
 	s.runs[r.id] = r
 	r.queue.running++
-	r.share = s.fairshare.shareOf(now, r.spec.User, r.spec.Account)
-	r.share.runs++
+	s.fairshare.enrol(now, &r.payer, r.spec)
 	s.rehold(now, r)
 	s.countElement(r.id, 1)
 }
@@ -185,6 +184,10 @@ func (s *Scheduler) rehold(now int64, r *run) {
 	s.vacate(&r.comeback)
 	uncount(&r.holder, r.counters)
 	prints, rate := s.printsOf(r), int64(0)
+	r.held = totalOf(prints)
+	if !r.Paused && !r.spec.Holding.Prepaid {
+		rate = rateOf(prints)
+	}
 	if r.GaveWay {
 		cores := make([]footprint, len(prints))
 		for i, f := range prints {
@@ -197,17 +200,12 @@ func (s *Scheduler) rehold(now int64, r *run) {
 		if r.Paused {
 			prints[i] = f.only(amount{gpus: unlimited, mem: unlimited})
 			prints[i].custom = f.custom
-		} else {
-			rate += dominantShare(f.total, f.host.total)
 		}
 	}
 	r.setBorrows(r.Borrows)
 	s.occupy(&r.holder, prints, -never, r.end())
-	r.counters = s.count(&r.holder, r.spec, r.end())
-	if rate != r.rate {
-		s.fairshare.charge(now, r.share, rate-r.rate)
-		r.rate = rate
-	}
+	r.counters = s.count(&r.holder, r.spec, r.held, r.end())
+	s.fairshare.setRate(now, &r.payer, rate)
 }
 
 func (r *run) setBorrows(borrows bool) {
@@ -219,15 +217,14 @@ func (r *run) setBorrows(borrows bool) {
 	r.borrows = borrows
 }
 
-// recharge moves the runs to the shares that they belong to, after accounts have come or gone.
+// recharge moves the runs and reservations to the shares that they belong to, after accounts have come or gone.
 func (s *Scheduler) recharge(now int64) {
 	for _, r := range s.sortedRuns() {
-		if share := s.fairshare.shareOf(now, r.spec.User, r.spec.Account); share != r.share {
-			s.fairshare.charge(now, r.share, -r.rate)
-			s.fairshare.charge(now, share, r.rate)
-			r.share.runs--
-			r.share = share
-			r.share.runs++
+		s.fairshare.enrol(now, &r.payer, r.spec)
+	}
+	for _, r := range s.reservations {
+		if r.share != nil {
+			s.fairshare.enrol(now, &r.payer, r.Spec)
 		}
 	}
 }
@@ -259,8 +256,7 @@ func (s *Scheduler) Release(now int64, id job.ID, finished bool) {
 	uncount(&r.holder, r.counters)
 	r.setBorrows(false)
 	r.queue.running--
-	r.share.runs--
-	s.fairshare.charge(now, r.share, -r.rate)
+	s.fairshare.discharge(now, &r.payer)
 	if finished {
 		r.share.runtimes = [2]int64{max(1, now-r.Began), r.share.runtimes[0]}
 		s.repredict(r.share)
@@ -278,6 +274,16 @@ func (s *Scheduler) Retime(now int64, id job.ID, walltime int64) {
 		r.Walltime = walltime
 		s.rehold(now, r)
 		s.displace(&r.holder)
+	}
+}
+
+// Leaving says that a run has been told to end within so many seconds. From then on it is waited for, and never
+// suspended: a job that is ending cannot be frozen.
+func (s *Scheduler) Leaving(now int64, id job.ID, grace int64) {
+	r, deadline := s.runs[id], now+max(grace, 1)
+	if r != nil && (r.LeavesAt == 0 || deadline < r.LeavesAt) {
+		r.LeavesAt = deadline
+		s.rehold(now, r)
 	}
 }
 

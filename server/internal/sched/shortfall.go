@@ -14,15 +14,15 @@ func (t *trial) shortfall(h *host, chunk *term) string {
 	if !chunk.domain.has(h.number) {
 		return chunk.domain.mismatch(h)
 	}
-	need := t.need(chunk, h)
+	need := t.need(chunk, h).atLeast(amount{cpus: 1})
 	if r := t.room(h); t.capacity(&r, chunk) > 0 {
 		if tenant := r.tenant; tenant != nil && t.claimsLeft(tenant) < 1 {
 			return describeAllowance(tenant)
 		}
-		return ""
+		return lacks(t.allowance, t.heldLike(chunk, h), "left within its limits")
 	}
 	size, _ := available(&room{host: h, free: h.size}, chunk)
-	if why := lacks(size, t.least(chunk), "in all"); why != "" {
+	if why := cmp.Or(lacks(size, t.least(chunk), "in all"), lacks(size, amount{mem: h.backing(chunk.vmem)}, "in all")); why != "" {
 		return why
 	}
 	out := ""
@@ -88,6 +88,8 @@ func (t *trial) busy(h *host, chunk *term, need amount) string {
 		return "in use by its owner, queue " + r.rival.owner.Name
 	case r.rival != nil:
 		return "in use by guests that cannot be preempted"
+	case !r.quota.covers(need) && c.exclusive():
+		return "what the job keeps to itself is more than is left of the queue's max_per_host"
 	case !r.quota.covers(need):
 		return lacks(r.quota, need, "left of the queue's max_per_host")
 	case !r.shared.covers(need):
@@ -113,9 +115,11 @@ func (t *trial) promised(h *host) string {
 	}
 	switch by, when := first.by, describeTime(t.now, first.from); {
 	case by.booking != nil:
-		return fmt.Sprintf("booked for job %s %s", by.booking.entry.id, when)
+		return fmt.Sprintf("booked for %s %s", t.s.nameOf(by.booking.entry.id), when)
 	case by.pin != nil:
-		return fmt.Sprintf("being cleared for job %s", by.pin.entry.id)
+		return "being cleared for " + t.s.nameOf(by.pin.entry.id)
+	case by.returning != nil && t.s.policy.Discreet:
+		return "kept for a suspended job " + when
 	case by.returning != nil:
 		return fmt.Sprintf("kept for suspended job %s %s", by.returning.id, when)
 	case by.reservation.Maintenance:

@@ -19,11 +19,12 @@ func (s *Scheduler) WouldStart(now int64, j Job) bool {
 		} else if l.senior == nil || l.senior.id == e.id || !s.overdue(l.senior) && compareEntries(e, l.senior) < 0 {
 			at = s.seniorRank(e, c.queue, share.factor, l.served)
 		}
-		t := s.trial(now, c, e.demand, at)
+		counters := s.countersFor(c.queue, e.spec)
+		t := s.trialOf(now, e, counters, at)
 		if old := s.waiting[j.ID]; old != nil && bookingOf(old) != nil {
 			t.ignored = &bookingOf(old).holder
 		}
-		if s.gate(now, e, s.countersFor(c.queue, e.spec), at) == "" && t.find() != nil {
+		if s.gate(now, e, counters, at) == "" && t.find() != nil {
 			return true
 		}
 	}
@@ -52,7 +53,7 @@ func (s *Scheduler) Blocked(now int64, id job.ID) bool {
 					break
 				}
 				if !hopeless(e.demand) {
-					if s.trial(now, c, e.demand, at).fitsInPlaceOf(r) {
+					if s.trialOf(now, e, s.countersOf(l), at).fitsInPlaceOf(r) {
 						return true
 					}
 					failed = append(failed, miss{e.demand, at})

@@ -58,7 +58,7 @@ func describeTime(now, at int64) string {
 }
 
 func (s *Scheduler) showResource(name string, n int64) string {
-	if name == "mem" {
+	if name == "mem" || name == "vmem" {
 		return mem.show(n)
 	}
 	def, err := s.policy.Catalogue.Find(name)
@@ -71,8 +71,15 @@ func (s *Scheduler) showResource(name string, n int64) string {
 	return selectspec.Value{Type: def.Type, N: n}.String()
 }
 
-// describeLimit says how a counter stops a job.
-func (s *Scheduler) describeLimit(c *counter, spec *job.Spec) string {
+func (s *Scheduler) nameOf(id job.ID) string {
+	if s.policy.Discreet {
+		return "another job"
+	}
+	return "job " + id.String()
+}
+
+// describeLimit says how a counter that has so much room stops a job.
+func (s *Scheduler) describeLimit(c *counter, spec *job.Spec, room int64) string {
 	scope, setting := "the server", "max_run"
 	if c.queue != "" {
 		scope = "queue " + c.queue
@@ -93,8 +100,10 @@ func (s *Scheduler) describeLimit(c *counter, spec *job.Spec) string {
 	switch need := c.need(spec); {
 	case need > c.max:
 		return fmt.Sprintf("it needs %s, which is over %s", show(need), limit)
-	case c.used+need > c.max:
-		return fmt.Sprintf("would exceed %s: %s in use, %s needed", limit, show(c.used), show(need))
+	case need > room && len(c.reserved) > 0:
+		return fmt.Sprintf("would exceed %s: %s in use or reserved during its time, %s needed", limit, show(c.max-room), show(need))
+	case need > room:
+		return fmt.Sprintf("would exceed %s: %s in use, %s needed", limit, show(c.max-room), show(need))
 	}
-	return fmt.Sprintf("what is left of %s is kept for job %d", limit, c.keptFor.seq)
+	return fmt.Sprintf("what is left of %s is kept for %s", limit, s.nameOf(job.ID{Seq: c.keptFor.seq, Index: job.Single}))
 }

@@ -56,11 +56,11 @@ func caller(user, group string) state.Caller {
 }
 
 func (c *cluster) submit(by state.Caller, settings []attr.Setting, runtime int64) (*job.Job, error) {
-	j, _, err := c.Submit(c.now, by, state.Request{Submission: &api.Submission{Settings: settings}})
+	admitted, err := c.Admit(c.now, by, state.Submitting(&api.Submission{Settings: settings}))
 	if err == nil {
-		c.runtimes[j.ID.Seq] = runtime
+		c.runtimes[admitted.Job.ID.Seq] = runtime
 	}
-	return j, err
+	return admitted.Job, err
 }
 
 // schedule lets the server decide, and does what it has decided.

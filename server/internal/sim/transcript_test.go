@@ -130,7 +130,7 @@ func (s *scene) do(words []string) (err error) {
 	case "qmgr":
 		_, err = s.Configure(s.now, strings.Join(args, " "))
 	case "qalter":
-		return s.Alter(s.now, manager, args[0], settingsOf(args[1:]), nil)
+		_, err = s.Admit(s.now, manager, state.Altering(args[0], settingsOf(args[1:])))
 	case "qdel":
 		for _, id := range args {
 			err = s.Control(s.now, manager, api.Order{Action: api.Delete, Force: true}, id)
@@ -145,9 +145,9 @@ func (s *scene) do(words []string) (err error) {
 	case "wait":
 		s.wait(seconds(args[0]))
 	case "why":
-		s.why(must(s.One(args[0])).ID)
+		s.why(must(s.One(manager, args[0])).ID)
 	case "where":
-		run := must(s.One(args[0])).Run
+		run := must(s.One(manager, args[0])).Run
 		s.say("%s for %s", run.ExecVnode, selectspec.Duration(run.Walltime))
 	case "gpus":
 		for _, count := range s.Scheduler().GPUs(s.now) {
@@ -201,13 +201,13 @@ func (s *scene) qsub(words []string) error {
 }
 
 func (s *scene) reserve(maintenance bool, after, length int64, what string) error {
-	request, by := api.Reservation{Start: s.now + after, End: s.now + after + length}, caller("ann", "")
+	request := api.Reservation{Start: s.now + after, End: s.now + after + length, Users: []string{"ann"}}
 	if maintenance {
-		request.Hosts, by = []string{what}, manager
+		request.Hosts = []string{what}
 	} else {
 		request.Resources = must(jobopts.Resources("select=" + what))
 	}
-	reserved, err := s.Reserve(s.now, by, request)
+	reserved, err := s.Admit(s.now, manager, state.Reserving(request))
 	if err == nil {
 		s.say("confirmed %s", reserved.ID)
 	}
@@ -248,7 +248,7 @@ func (s *scene) heed(id job.ID, advice api.Advice) {
 	stored := must(state.Open(&snapshot))
 	twin := must(stored.Load(stored.Jobs))
 	twin.Schedule(s.now)
-	err := twin.Alter(s.now, caller(s.Job(id).Spec.User, ""), id.String(), settingsOf(advice.Qalter), nil)
+	_, err := twin.Admit(s.now, caller(s.Job(id).Spec.User, ""), state.Altering(id.String(), settingsOf(advice.Qalter)))
 	if twin.Schedule(s.now); err != nil || twin.Job(id).Started() == 0 {
 		s.Errorf("job %s does not start after qalter %v (%v)", id, advice.Qalter, err)
 	}

@@ -123,7 +123,7 @@ func ReadAccounting(path string) (*Workload, error) {
 	}
 	w := &Workload{Name: path}
 	damaged, err := accounting.ReadRuns(path, 0, func(run *accounting.Run) error {
-		if run.Requeued {
+		if run.Requeued || run.Reservation {
 			return nil
 		}
 		j := Job{

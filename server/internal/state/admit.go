@@ -6,56 +6,151 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
 
-// admit finds a job its queues and completes its Spec for them. A queue of several that refuses gives only a warning.
-func (s *State) admit(j *job.Job) (warnings []string, err error) {
-	names := j.Spec.Queues
-	if names == nil {
-		names = []string{j.Queue}
+// door is a way by which something comes to hold resources, or to wait for them.
+type door uint8
+
+const (
+	doorSubmit door = iota
+	doorAlter
+	doorMove
+	doorRoute
+	doorRequeue // also the release of a job that could not be paid for
+	doorRun
+	doorReserve
+)
+
+// admission is one passage through a door.
+type admission struct {
+	*State
+	door     door
+	now      int64
+	caller   Caller
+	was      *job.Job   // nil for something new
+	elements []*job.Job // of an array that changes, those that wait with a record of their own
+	warnings []string
+}
+
+// admit is the site's policy, for every door. It completes the job, which must have a Spec of its own.
+func (a *admission) admit(j *job.Job) error {
+	j.Holds &^= job.UnpaidHold
+	switch {
+	case a.door == doorReserve:
+		return a.admitReservation(j)
+	case a.door == doorRun && a.was.Holds&job.UnpaidHold == 0:
+		return nil // it was admitted and is paid for, and the scheduler applies the limits on running jobs
+	case a.door == doorRequeue || a.door == doorRun:
+		return cmp.Or(a.checkPayers(j), a.checkBudget(j))
+	case a.door == doorRoute:
+		return a.chooseQueues(j)
+	case a.was != nil && a.was.State.Active():
+		return a.retime(j)
 	}
+	if err := a.choosePayers(j); err != nil {
+		return err
+	}
+	return a.chooseQueues(j)
+}
+
+// store records a job that admit has passed. Nothing else can give a job a queue or change what it asks for: see amend.
+func (a *admission) store(j *job.Job) {
+	j.Spec = a.specs.share(j.Spec)
+	if a.was == nil {
+		a.emit(Event{Time: a.now, Submitted: (*job.Shared)(j)})
+	} else {
+		a.emitAltered(a.now, *j)
+	}
+}
+
+// amend stores a change that needs no admission, such as a hold. Whatever it is given, the job keeps its request.
+func (s *State) amend(now int64, j job.Job) {
+	was := s.Job(j.ID)
+	j.Queue, j.Spec = was.Queue, was.Spec
+	j.Holds |= was.Holds & job.UnpaidHold
+	s.emitAltered(now, j)
+}
+
+// emitAltered leaves out a job's run and its array's progress, which are not an editor's to change.
+func (s *State) emitAltered(now int64, j job.Job) {
+	j.Run, j.Array = nil, nil
+	s.emit(Event{Time: now, Altered: &j})
+}
+
+func (a *admission) warn(format string, args ...any) {
+	a.warnings = append(a.warnings, fmt.Sprintf(format, args...))
+}
+
+// byManager reports whether a manager is changing a job, which is how a site grants an exception.
+func (a *admission) byManager() bool {
+	return (a.door == doorAlter || a.door == doorMove) && a.caller.Access == attr.Manager
+}
+
+func queuesOf(j *job.Job) []string {
+	if j.Spec.Queues == nil {
+		return []string{j.Queue}
+	}
+	return j.Spec.Queues
+}
+
+// specsOf returns a job's Spec in each of its queues.
+func specsOf(j *job.Job) []*job.Spec { return append([]*job.Spec{j.Spec}, j.Spec.Others...) }
+
+// formerSpec returns the job as it was in a queue, or nil if it was not there.
+func (a *admission) formerSpec(queue string) *job.Spec {
+	if a.was == nil {
+		return nil
+	}
+	if at := slices.Index(queuesOf(a.was), queue); at >= 0 {
+		return specsOf(a.was)[at]
+	}
+	return nil
+}
+
+// chooseQueues finds a job its queues and completes its Spec for them. A queue of several that refuses gives only a warning.
+func (a *admission) chooseQueues(j *job.Job) error {
+	names := queuesOf(j)
 	var queues []string
 	var specs []*job.Spec
 	var refusal error
 	for _, name := range names {
-		queue, err := s.queue(name)
+		queue, err := a.queue(name)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		reached, spec, err := s.enter(j, queue, nil)
+		reached, spec, err := a.enter(j, queue, nil)
 		if len(names) == 1 && queue.Routes() && (errors.Is(err, errNotYet) || err == nil && (j.Holds != 0 || !queue.Started)) {
 			// It stays here for now, but has been seen to have somewhere to go.
 			reached = queue.Name
-			spec, err = s.stay(*j, queue)
+			spec, err = a.stay(*j, queue)
 		}
 		switch {
 		case err != nil:
 			refusal = cmp.Or(refusal, err)
-			warnings = append(warnings, fmt.Sprintf("it will not run in %s: %v", name, err))
+			a.warn("it will not run in %s: %v", name, err)
 		case !slices.Contains(queues, reached):
 			queues, specs = append(queues, reached), append(specs, spec)
 		}
 	}
 	if len(queues) == 0 {
-		return nil, refusal
+		return refusal
 	}
 	j.Queue, j.Spec = queues[0], specs[0]
 	if len(queues) > 1 {
 		j.Spec.Queues, j.Spec.Others = queues, specs[1:]
 	}
-	return warnings, nil
+	return nil
 }
 
-// queue finds a queue by a user's name for it. A reservation's may be given as its id.
 func (s *State) queue(name string) (*config.Queue, error) {
-	if queue := cmp.Or(s.config.Queues[name], s.config.Queues[strings.TrimSuffix(name, "."+s.name)]); queue != nil {
+	if queue := s.config.Queues[s.spellQueue(name)]; queue != nil {
 		return queue, nil
 	}
 	names := slices.Sorted(maps.Keys(s.config.Queues))
@@ -63,40 +158,72 @@ func (s *State) queue(name string) (*config.Queue, error) {
 }
 
 // enter returns the execution queue in which a job ends up, having come by way of route.
-func (s *State) enter(j *job.Job, queue *config.Queue, route []string) (string, *job.Spec, error) {
-	if err := s.checkDoor(j, queue, len(route) > 0); err != nil {
+func (a *admission) enter(j *job.Job, queue *config.Queue, route []*config.Queue) (string, *job.Spec, error) {
+	// A manager's exception is for the queue that they name, and must not decide where a job is routed.
+	excepted := a.byManager() && len(route) == 0
+	if err := a.checkEntry(j, queue, len(route) > 0, excepted); err != nil {
 		return "", nil, err
 	}
-	spec, err := s.complete(*j.Spec, queue)
-	if err != nil {
-		return "", nil, err
-	}
-	if err := s.config.checkBounds(spec.Resources, queue); err != nil {
+	entered := *j
+	entered.Queue = queue.Name
+	var err error
+	if entered.Spec, err = a.complete(*j.Spec, queue); err != nil {
 		return "", nil, err
 	}
 	if queue.Routes() {
-		return s.route(j, queue, route)
+		if err := a.applyBounds(entered.Spec, queue, nil, excepted); err != nil {
+			return "", nil, err
+		}
+		return a.route(j, queue, route)
 	}
-	entered := *j
-	entered.Queue, entered.Spec = queue.Name, spec
-	if err := s.checkBudget(&entered); err != nil {
+	if err := a.measure(&entered, queue, route, excepted); err != nil {
 		return "", nil, err
 	}
-	if s.config.Server.RejectUnsatisfiable && len(s.hosts) > 0 {
-		if err := s.sched.Admit(sched.Choice{Queue: queue.Name, Spec: spec}); err != nil {
-			return "", nil, api.Errorf(api.NoResources, "the job can never run in %s: %v", queue.Name, err)
-		}
+	if err := a.checkRoom(&entered, excepted); err != nil {
+		return "", nil, err
 	}
-	return queue.Name, spec, s.checkQueued(&entered, queue)
+	if excepted {
+		return queue.Name, entered.Spec, nil
+	}
+	return queue.Name, entered.Spec, a.checkQueued(&entered, queue)
 }
 
-// checkDoor applies the rules for entering a queue, which do not bind a job that is already in it.
-func (s *State) checkDoor(j *job.Job, queue *config.Queue, routed bool) error {
-	if was := s.Job(j.ID); was != nil && (was.Queue == queue.Name || slices.Contains(was.Spec.Queues, queue.Name)) {
+// measure works out what a job will keep from others in a queue, and holds that within the maxima and the budget.
+func (a *admission) measure(j *job.Job, queue *config.Queue, route []*config.Queue, excepted bool) error {
+	least, most, unknown := a.sched.Holding(sched.Choice{Queue: queue.Name, Spec: j.Spec})
+	j.Spec.Holding = job.Holding{Least: least, Most: most, Prepaid: a.config.prepaid(queue.Name)}
+	if err := a.applyBounds(j.Spec, queue, route, excepted); err != nil {
+		return err
+	}
+	return a.fitBudget(j, unknown)
+}
+
+// checkRoom refuses a job that could never start.
+func (a *admission) checkRoom(j *job.Job, excepted bool) error {
+	if !a.config.Server.RejectUnsatisfiable || len(a.hosts) == 0 {
 		return nil
 	}
+	var err error
+	choice := sched.Choice{Queue: j.Queue, Spec: j.Spec}
+	if !excepted { // a manager may mean to start it with qrun
+		err = a.sched.OverLimit(choice)
+	}
+	if err == nil {
+		err = a.sched.Admit(choice)
+	}
+	if err != nil {
+		return api.Errorf(api.NoResources, "the job can never run in %s: %v", j.Queue, err)
+	}
+	return nil
+}
+
+// checkEntry applies the rules for entering a queue, which do not bind a job that is already in it.
+func (a *admission) checkEntry(j *job.Job, queue *config.Queue, routed, excepted bool) error {
+	closing := queue.Reservation != "" && a.config.Reservations[queue.Reservation].Closed
 	switch {
-	case !queue.Enabled:
+	case a.formerSpec(queue.Name) != nil || excepted && !closing:
+		return nil
+	case !queue.Enabled || closing:
 		return api.Errorf(api.QueueDisabled, "Queue is not enabled: %s takes no new jobs; choose another with -q", queue.Name)
 	case queue.FromRouteOnly && !routed:
 		return api.Errorf(api.QueueDenied, "Access to queue is denied: %s takes jobs only from a routing queue; submit to that", queue.Name)
@@ -105,16 +232,21 @@ func (s *State) checkDoor(j *job.Job, queue *config.Queue, routed bool) error {
 }
 
 func checkACLs(rules config.Rules, spec *job.Spec, owner string) error {
+	return checkLists("acl_", [...]config.ACL{rules.Users, rules.Groups, rules.Hosts}, spec, owner)
+}
+
+// checkLists applies a list of users, one of groups and one of hosts.
+func checkLists(prefix string, lists [3]config.ACL, spec *job.Spec, owner string) error {
 	refuse := func(list, who string) error {
-		return api.Errorf(api.Unauthorized, "Unauthorized Request: the %s of %s does not let in %s; ask an admin to add it", list, owner, who)
+		return api.Errorf(api.Unauthorized, "Unauthorized Request: the %s%s of %s does not let in %s; ask an admin to add it", prefix, list, owner, who)
 	}
 	switch {
-	case !rules.Users.Allows(spec.Host, spec.User):
-		return refuse("acl_users", "user "+spec.User)
-	case !rules.Groups.Allows(spec.Host, spec.Groups...):
-		return refuse("acl_groups", "a group of "+spec.User)
-	case !rules.Hosts.AllowsHost(spec.Host):
-		return refuse("acl_hosts", "host "+spec.Host)
+	case !lists[0].Allows(spec.Host, spec.User):
+		return refuse("users", "user "+spec.User)
+	case !lists[1].Allows(spec.Host, spec.Groups...):
+		return refuse("groups", "a group of "+spec.User)
+	case !lists[2].AllowsHost(spec.Host):
+		return refuse("hosts", "host "+spec.Host)
 	}
 	return nil
 }

@@ -19,20 +19,20 @@ func editable(j *job.Job) *job.Job {
 	return &edited
 }
 
-// replace stores an edited job. Its run and its array's progress are not the editor's to change.
-func (s *State) replace(now int64, edited *job.Job) {
-	j := *edited
-	j.Run, j.Array = nil, nil
-	s.emit(Event{Time: now, Altered: &j})
-}
-
 func (s *State) applyAltered(now int64, j job.Job) {
 	was := s.Job(j.ID)
 	j.Spec, j.Run, j.Array, j.Modified = s.specs.share(j.Spec), was.Run, was.Array, now
 	s.watch(&j, was.Depend...)
+	if j.Holds&^was.Holds&job.UnpaidHold != 0 {
+		s.mail(&j, 'a', j.Comment)
+	}
 	if !was.State.Active() {
-		if settled := s.settle(now, j); j.Array != nil {
+		settled := s.settle(now, j)
+		if j.Array != nil {
 			s.passDown(now, settled)
+		}
+		if j.ID.IsSubjob() && (j.Holds^was.Holds)&job.UnpaidHold != 0 {
+			s.elementMoved(now, was, settled)
 		}
 		return
 	}
@@ -45,19 +45,39 @@ func (s *State) applyAltered(now int64, j job.Job) {
 	}
 }
 
-// Alter changes a job's attributes. The result is checked like a new job.
-func (s *State) Alter(now int64, caller Caller, name string, settings, hooked []attr.Setting) error {
-	was, err := s.Commanded(caller, name)
+// alter changes a job's attributes. The result is checked like a new job.
+func (a *admission) alter(p *Proposal) (Admitted, error) {
+	was, err := a.Commanded(a.caller, p.name)
 	if err != nil {
+		return Admitted{}, err
+	}
+	j, others, err := a.altered(was, p)
+	if err != nil {
+		return Admitted{}, err
+	}
+	for _, other := range others {
+		a.amend(a.now, *other)
+	}
+	a.store(j)
+	return Admitted{ID: j.ID.On(a.name), Job: j, Warnings: a.warnings}, nil
+}
+
+// Postpone sets the Hold_Types or Execution_Time of a job that a runjob hook has rejected.
+func (s *State) Postpone(now int64, id job.ID, settings []attr.Setting) error {
+	was := s.Job(id)
+	if was == nil || was.State.Active() {
+		return nil
+	}
+	if id.IsSubjob() {
+		return wholeArrayOnly(id)
+	}
+	j := editable(was)
+	if err := (&admission{State: s}).set(j, &Proposal{settings: settings, hooked: settings}); err != nil {
 		return err
 	}
-	j, others, err := s.altered(caller, was, settings, hooked)
-	if err != nil {
-		return err
-	}
-	for _, changed := range append(others, j) {
-		s.replace(now, changed)
-	}
+	postponed := editable(was)
+	postponed.Holds, postponed.Spec.NotBefore = j.Holds|was.Holds&job.UnpaidHold, j.Spec.NotBefore
+	s.emitAltered(now, *postponed)
 	return nil
 }
 
@@ -67,7 +87,8 @@ func (s *State) TryAlter(id job.ID, settings []attr.Setting) (sched.Job, error) 
 	if was == nil {
 		return sched.Job{}, UnknownJob()
 	}
-	j, _, err := s.altered(Caller{Caller: api.Caller{User: was.Spec.User}}, was, settings, nil)
+	a := &admission{State: s, door: doorAlter, caller: Caller{Caller: api.Caller{User: was.Spec.User}}}
+	j, _, err := a.altered(was, Altering("", settings))
 	if err != nil {
 		return sched.Job{}, err
 	}
@@ -80,7 +101,11 @@ func names(settings []attr.Setting, name, key string) bool {
 	})
 }
 
-func (s *State) altered(caller Caller, was *job.Job, settings, hooked []attr.Setting) (j *job.Job, others []*job.Job, err error) {
+var aboutFiles = []string{"Output_Path", "Error_Path", "Keep_Files", "Remove_Files", "Join_Path"}
+
+func (a *admission) altered(was *job.Job, p *Proposal) (j *job.Job, others []*job.Job, err error) {
+	a.was, a.elements = was, a.requeuedElements(was)
+	settings := p.settings
 	switch {
 	case was.ID.IsSubjob():
 		return nil, nil, wholeArrayOnly(was.ID)
@@ -90,31 +115,51 @@ func (s *State) altered(caller Caller, was *job.Job, settings, hooked []attr.Set
 		return nil, nil, api.Errorf(api.ReadOnly, "an array's indices cannot change; delete elements with qdel, or submit another array")
 	case names(settings, "block", ""):
 		return nil, nil, api.Errorf(api.ReadOnly, "only qsub can wait for a job, so block cannot change; use -W depend=afterany:%s on a job that blocks", was.ID)
+	case was.Spec.Command != nil && was.Spec.Terminal == nil && names(settings, "Shell_Path_List", ""):
+		return nil, nil, api.Errorf(api.BadValue, "its command runs with no shell; submit it again with -S")
+	case was.Spec.Terminal != nil && slices.ContainsFunc(aboutFiles, func(name string) bool { return names(settings, name, "") }):
+		return nil, nil, api.Errorf(api.BadValue, "an interactive job writes to its terminal, and has no output files; redirect its commands")
+	case names(settings, "depend", "") && was.Holds&job.SystemHold != 0 && !a.caller.Privileged():
+		// To meet its dependencies lifts that hold.
+		return nil, nil, badState("it has a system hold, so only an operator may change what it depends on")
 	}
 	j = editable(was)
-	j.Spec.Asked = s.config.makeRoom(j.Spec, settings)
-	if err := s.set(caller, j, settings, hooked); err != nil {
+	j.Holds &^= job.UnpaidHold
+	j.Spec.Asked = a.config.makeRoom(j.Spec, settings)
+	if err := a.set(j, p); err != nil {
 		return nil, nil, err
 	}
 	if j.Name != was.Name { // as in PBS, its files keep the names that qstat has shown
 		j.Output, j.Error = cmp.Or(j.Output, was.OutputPath()), cmp.Or(j.Error, was.ErrorPath())
 	}
-	if err := s.checkJob(j); err != nil {
+	if err := a.checkJob(j); err != nil {
+		return nil, nil, err
+	}
+	a.separateOutputs(j)
+	if err := a.admit(j); err != nil {
 		return nil, nil, err
 	}
 	if was.State.Active() {
-		return j, nil, s.retime(caller, was, j)
+		j.Spec.Others = withRunningChanges(j.Spec)
+		return j, nil, nil
 	}
-	if _, err := s.admit(j); err != nil {
-		return nil, nil, err
-	}
-	if !names(settings, "comment", "") && j.Holds == 0 && j.Array == nil {
+	if !names(settings, "comment", "") && j.Holds == 0 && (j.Array == nil || was.Holds&job.UnpaidHold != 0) {
 		j.Comment = ""
 	}
 	if names(settings, "depend", "") {
-		others, err = s.link(caller, j)
+		others, err = a.link(a.caller, j)
 	}
 	return j, others, err
+}
+
+// withRunningChanges returns a running job's requests in its other queues, with what qalter may change while it runs.
+func withRunningChanges(spec *job.Spec) (others []*job.Spec) {
+	for _, other := range spec.Others {
+		changed := *other
+		changed.NoRerun, changed.MailPoints, changed.MailUsers = spec.NoRerun, spec.MailPoints, spec.MailUsers
+		others = append(others, &changed)
+	}
+	return others
 }
 
 // makeRoom drops the old form of a request when settings bring a new one, as select after "-l ncpus=4".
@@ -128,7 +173,7 @@ func (c *Config) makeRoom(spec *job.Spec, settings []attr.Setting) selectspec.Re
 		asked = asked.Without("select").Without("place").Without("nodes").Without("procs")
 	case sets("place"): // which goes only with a select, so the job takes the one that it shows
 		_, asked = c.split(asked.Without("nodes").Without("procs"))
-		asked = asked.With("select", selectspec.Label(spec.Resources.Text("select")))
+		asked = asked.With("select", selectspec.Label(AskedSelect(spec)))
 	}
 	if sets("walltime") {
 		asked = asked.Without("min_walltime").Without("max_walltime")
@@ -137,19 +182,22 @@ func (c *Config) makeRoom(spec *job.Spec, settings []attr.Setting) selectspec.Re
 }
 
 // retime checks a running job's new walltime, and lists it.
-func (s *State) retime(caller Caller, was, j *job.Job) error {
+func (a *admission) retime(j *job.Job) error {
+	was := a.was
 	walltime, asked := j.Spec.Asked.Get("walltime")
 	if !asked || walltime.N == was.Spec.Walltime() {
 		return nil
 	}
 	if was.Run.Walltime != 0 && walltime.N > was.Run.Walltime {
-		if err := caller.Need(attr.Operator, "raise the walltime of a running job"); err != nil {
+		if err := a.caller.Need(attr.Operator, "raise the walltime of a running job"); err != nil {
 			return err
 		}
 	}
-	j.Spec.Resources = j.Spec.Resources.Without("min_walltime").Without("max_walltime").With("walltime", walltime).Sorted()
-	if err := cmp.Or(checkValues(j.Spec.Resources), s.checkBudget(j)); err != nil || caller.Privileged() {
-		return err
+	// Its account would promise to others the time that this run has yet to be charged for.
+	if account, ran := a.config.Accounts[j.Spec.Account], a.now-was.Run.Started; account != nil && account.Budget != nil && walltime.N < min(ran, was.Run.Walltime) {
+		return badResource("walltime", "the job began %s ago; to end it now, use qdel", selectspec.Duration(ran))
 	}
-	return s.config.checkBounds(j.Spec.Resources, s.config.Queues[j.Queue])
+	j.Spec.Resources = j.Spec.Resources.Without("min_walltime").Without("max_walltime").With("walltime", walltime).Sorted()
+	checked := *j.Spec // its cap is settled
+	return cmp.Or(checkValues(j.Spec.Resources), a.applyBounds(&checked, a.config.Queues[j.Queue], nil, a.byManager()), a.checkBudget(j))
 }

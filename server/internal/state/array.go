@@ -50,9 +50,9 @@ func noteTrouble(parent, element *job.Job) {
 	switch {
 	case array.Deleted:
 		return
-	case element.State.Active() && strings.HasPrefix(array.Trouble, label):
+	case element.State != job.Held && element.End == nil && strings.HasPrefix(array.Trouble, label):
 		array.Trouble = ""
-	case array.Trouble == "" && element.State == job.Held && element.Failures >= mostFailedStarts:
+	case array.Trouble == "" && element.State == job.Held && (element.Failures >= mostFailedStarts || element.Holds&job.UnpaidHold != 0):
 		array.Trouble = label + element.Comment
 	case array.Trouble == "" && element.End != nil && element.End.Status < 0:
 		array.Trouble = label + strings.TrimPrefix(element.Comment, ranAt(element.Run)+" and failed: ")
@@ -156,12 +156,17 @@ func (s *State) elementsAmong(array job.ID, indices job.Indices) (elements []*jo
 	return elements
 }
 
+// requeuedElements returns those elements of an array that have run, and wait again.
+func (s *State) requeuedElements(j *job.Job) []*job.Job {
+	if j.Array == nil {
+		return nil
+	}
+	return slices.DeleteFunc(s.Elements(j.ID), func(element *job.Job) bool { return element.State.Active() })
+}
+
 // passDown gives an array's requeued elements its new queue, request and holds.
 func (s *State) passDown(now int64, array *job.Job) {
-	for _, element := range s.Elements(array.ID) {
-		if element.State.Active() {
-			continue
-		}
+	for _, element := range s.requeuedElements(array) {
 		j := *element
 		j.Queue, j.Spec, j.Order = array.Queue, array.Spec, cmp.Or(array.Order, j.Order)
 		s.settle(now, j)

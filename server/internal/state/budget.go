@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -10,55 +11,148 @@ import (
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
-func isMember(account *config.Account, user string) bool {
-	return len(account.Users) == 0 || slices.Contains(account.Users, user)
+// An account promises each job the most that it may cost, and is charged for each run when that is over.
+// A job that it cannot promise that is refused or, if it was accepted before, held.
+
+// errUnpaid marks a budget's refusal.
+var errUnpaid = errors.New("")
+
+// promises is what an account has promised, each resource as its amount times seconds.
+type promises struct{ all, waiting amounts }
+
+// costOf returns the most that one run of a job may cost of a resource, in whichever of its queues.
+func costOf(j *job.Job, resource string) (cost int64) {
+	switch {
+	case j.Holds&job.UnpaidHold != 0:
+		return 0
+	case j.State.Active() && j.Spec.Holding.Prepaid:
+		return 0
+	case j.State.Active() && j.Spec.Walltime() != 0:
+		return product(j.Counts(resource), j.Spec.Walltime())
+	case j.State.Active():
+		return product(j.Counts(resource), j.Run.Walltime)
+	}
+	for _, spec := range specsOf(j) {
+		cost = max(cost, product(mostHeld(spec, resource), spec.LongestRun()))
+	}
+	return cost
 }
 
-// checkBudget refuses a job that its account may not, or cannot, pay for.
-func (s *State) checkBudget(j *job.Job) error {
-	name, was := j.Spec.Account, s.Job(j.ID)
-	account, unchanged := s.config.Accounts[name], was != nil && was.Spec.Account == name
-	switch {
-	case unchanged && account == nil:
-		return nil
-	case name == "" && s.config.Server.RequireAccount:
-		return api.Errorf(api.BadValue, "every job must name an account; add -A ACCOUNT")
-	case name == "" || len(s.config.Accounts) == 0:
-		return nil
-	case account == nil:
-		return api.Errorf(api.BadValue, "there is no account %+.80q%s; kerf report balance lists yours",
-			name, selectspec.Suggest(name, slices.Sorted(maps.Keys(s.config.Accounts))))
-	case !unchanged && !isMember(account, j.Spec.User):
-		return api.Errorf(api.Unauthorized, "Unauthorized Request: %s is not among the users of account %s; ask an admin to be added", j.Spec.User, name)
+func mostHeld(spec *job.Spec, resource string) int64 {
+	if spec.Holding.Prepaid {
+		return 0
 	}
-	for _, balance := range s.balances(account) {
-		if amount(j, balance.Resource) > 0 && longestRun(j.Spec) == 0 {
-			return api.Errorf(api.OverLimit, "account %s has a budget for %s, so the job needs a limit; add -l walltime=HH:MM:SS", name, balance.Resource)
+	return spec.Counts(spec.Holding.Most, resource)
+}
+
+// promise adds so many of a job to its account's promises. That is done for every resource, since a budget may come later.
+func (s *State) promise(j *job.Job, jobs int64) {
+	account := j.Spec.Account
+	if account == "" {
+		return
+	}
+	promised, known := s.promised[account]
+	if !known {
+		promised = promises{amounts{}, amounts{}}
+		s.promised[account] = promised
+	}
+	names := []string{"ncpus", "ngpus"}
+	for _, spec := range specsOf(j) {
+		for _, resource := range spec.Resources {
+			if resource.Value.Type == selectspec.Long && !slices.Contains(names, resource.Name) {
+				names = append(names, resource.Name)
+			}
 		}
-		cost, left := product(amount(j, balance.Resource), longestRun(j.Spec)), balance.Budget-balance.Spent-balance.Promised
-		var before int64
-		if unchanged {
-			before = amount(was, balance.Resource) * longestRun(was.Spec)
+	}
+	for _, name := range names {
+		cost := jobs * costOf(j, name)
+		promised.all.add(name, cost)
+		if !j.State.Active() {
+			promised.waiting.add(name, cost)
 		}
-		if cost > before && cost > left+before {
-			return api.Errorf(api.OverLimit, "account %s has %s of %s left (%s spent and %s promised to other jobs, of %s), and this job may use %s; ask for less",
-				name, selectspec.Duration(max(left+before, 0)), balance.Resource, selectspec.Duration(balance.Spent),
-				selectspec.Duration(balance.Promised-before), selectspec.Duration(balance.Budget), selectspec.Duration(cost))
+	}
+	if len(promised.all) == 0 {
+		delete(s.promised, account)
+	}
+}
+
+func (a amounts) add(name string, n int64) {
+	a[name] += n
+	if a[name] == 0 {
+		delete(a, name)
+	}
+}
+
+// fitBudget is checkBudget for a job whose hosts are yet to be chosen. It caps the job at what it is promised:
+// the most that any host would give it or, if the account cannot afford that, the least.
+func (a *admission) fitBudget(j *job.Job, unknown bool) error {
+	account, spec := a.config.Accounts[j.Spec.Account], j.Spec
+	if account == nil || spec.Holding.Prepaid {
+		return nil
+	}
+	for _, balance := range a.balances(account) {
+		resource := balance.Resource
+		if unknown && (resource == "ncpus" || resource == "ngpus" && spec.Place.Sharing >= selectspec.Excl) {
+			return api.Errorf(api.OverLimit, "account %s has a budget for %s, and no known host tells how many the job would hold; name ncpus, and leave out excl",
+				account.Name, resource)
+		}
+		held := spec.Holding.Most
+		if a.checkBalance(j, balance) != nil {
+			held = spec.Holding.Least
+		}
+		capAt(spec, resource, spec.Counts(held, resource))
+	}
+	return a.checkBudget(j)
+}
+
+// checkBudget refuses a job that its account cannot pay for.
+func (a *admission) checkBudget(j *job.Job) error {
+	account := a.config.Accounts[j.Spec.Account]
+	if account == nil {
+		return nil
+	}
+	for _, balance := range a.balances(account) {
+		if err := a.checkBalance(j, balance); err != nil {
+			return marked(err, errUnpaid)
 		}
 	}
 	return nil
 }
 
+func (a *admission) checkBalance(j *job.Job, balance api.Balance) error {
+	resource := balance.Resource
+	unbounded := func(spec *job.Spec) bool { return mostHeld(spec, resource) > 0 && spec.LongestRun() == 0 }
+	if !j.State.Active() && slices.ContainsFunc(specsOf(j), unbounded) {
+		return api.Errorf(api.OverLimit, "account %s has a budget for %s, so the job needs a limit; add -l walltime=HH:MM:SS", balance.Account, resource)
+	}
+	runs, before := weight(j), int64(0)
+	for _, element := range a.elements {
+		if element.Holds&job.UnpaidHold == 0 {
+			runs++
+		}
+	}
+	for _, was := range a.replaced() {
+		if was.Spec.Account == balance.Account {
+			before += weight(was) * costOf(was, resource)
+		}
+	}
+	cost, left := product(runs, costOf(j, resource)), balance.Budget-balance.Spent-balance.Promised+before
+	// A change that costs no more is let through, even if the budget has been cut since. A further run is not.
+	if cost == 0 || cost <= left || cost <= before && a.door != doorRequeue {
+		return nil
+	}
+	return api.Errorf(api.OverLimit, "account %s has %s of %s left (%s spent and %s promised to others, of %s), and this may use %s; ask for less",
+		balance.Account, selectspec.Duration(max(left, 0)), resource, selectspec.Duration(balance.Spent),
+		selectspec.Duration(balance.Promised-before), selectspec.Duration(balance.Budget), selectspec.Duration(cost))
+}
+
 func (s *State) balances(account *config.Account) []api.Balance {
 	var balances []api.Balance
 	for _, budget := range account.Budget {
-		balance := api.Balance{Account: account.Name, Resource: budget.Name, Budget: budget.Value.N, Spent: s.spent[account.Name][budget.Name]}
-		for h, held := range s.holdings {
-			if h.account == account.Name {
-				balance.Promised += held.promised[budget.Name]
-			}
-		}
-		balances = append(balances, balance)
+		balances = append(balances, api.Balance{
+			Account: account.Name, Resource: budget.Name, Budget: budget.Value.N,
+			Spent: s.spent[account.Name][budget.Name], Promised: s.promised[account.Name].all[budget.Name],
+		})
 	}
 	return balances
 }
@@ -66,8 +160,8 @@ func (s *State) balances(account *config.Account) []api.Balance {
 // Balances returns the budgets of the accounts that the caller may charge.
 func (s *State) Balances(caller Caller) []api.Balance {
 	var balances []api.Balance
-	for _, name := range slices.Sorted(maps.Keys(s.config.Accounts)) {
-		if account := s.config.Accounts[name]; caller.Privileged() || isMember(account, caller.User) {
+	for _, account := range sortedValues(s.config.Accounts) {
+		if caller.Privileged() || account.Users.Admits(caller.User) {
 			balances = append(balances, s.balances(account)...)
 		}
 	}
@@ -77,12 +171,12 @@ func (s *State) Balances(caller Caller) []api.Balance {
 // charge books a run that is over to its account.
 func (s *State) charge(j *job.Job) {
 	account := j.Spec.Account
-	if s.config.Accounts[account] == nil {
+	if s.config.Accounts[account] == nil || j.Spec.Holding.Prepaid {
 		return
 	}
 	spent := amounts{}
 	maps.Copy(spent, s.spent[account])
-	for _, resource := range j.Spec.Resources {
+	for resource := range j.Spec.Amounts(j.Run.Held) {
 		if resource.Value.Type == selectspec.Long {
 			spent[resource.Name] += resource.Value.N * j.Run.Used.Walltime
 		}

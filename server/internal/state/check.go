@@ -2,8 +2,10 @@ package state
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
@@ -21,8 +23,8 @@ func (s *State) check(e *edit) error {
 		if err := s.checkQueue(next, s.config.Queues[name], queue); err != nil {
 			return about(name, err)
 		}
-		if queue != nil && queue.Routes() {
-			e.warnOfRunningRules(queue)
+		if err := e.checkRunningRules(queue); err != nil {
+			return about(name, err)
 		}
 		if queue == nil && next.Server.DefaultQueue == name {
 			server := *next.Server
@@ -30,6 +32,10 @@ func (s *State) check(e *edit) error {
 			e.warn("%s was the default queue, so now there is none; set the server's default_queue", name)
 		}
 	}
+	if err := e.checkDefaultPayers(next); err != nil {
+		return err
+	}
+	e.warnOfFreeProjects(next)
 	for name, h := range e.hosts {
 		if h != nil && h.Node.Queue != "" && (next.Queues[h.Node.Queue] == nil || next.Queues[h.Node.Queue].Routes()) {
 			return about(name, api.Errorf(api.UnknownQueue, "Unknown queue: there is no execution queue %+.80q", h.Node.Queue))
@@ -50,11 +56,47 @@ var runningRules = []string{
 	"preemptible", "preempt_grace", "owned_hosts", "idle_gpu.after", "idle_gpu.action",
 }
 
-func (e *edit) warnOfRunningRules(queue *config.Queue) {
+// checkRunningRules refuses a rule on a routing queue that would bind nobody there.
+func (e *edit) checkRunningRules(queue *config.Queue) error {
+	if queue == nil || !queue.Routes() {
+		return nil
+	}
+	var before attr.List
+	if old := e.state.config.Queues[queue.Name]; old != nil && old.Routes() {
+		before = config.QueueAttributes.Show(old, nil)
+	}
 	for _, value := range config.QueueAttributes.Show(queue, nil) {
-		if slices.Contains(runningRules, value.Name) {
-			e.warn("%s has no effect on %s, since no job runs in a routing queue; set it on the destinations", value.Name, queue.Name)
+		if slices.Contains(runningRules, value.Name) && !slices.Contains(before, value) {
+			return api.Errorf(api.BadValue, "no job runs in a routing queue, so it cannot have %s; set that on the destinations", value.Name)
 		}
+	}
+	return nil
+}
+
+// checkDefaultPayers keeps each user's default_account and default_project to ones that exist.
+func (e *edit) checkDefaultPayers(next *Config) error {
+	users := e.change.Users
+	if e.Verb == api.Destroy {
+		users = next.Users
+	}
+	for _, user := range sortedValues(users) {
+		switch {
+		case user == nil:
+		case user.Account != "" && next.Accounts[user.Account] == nil:
+			return api.Errorf(api.BadValue, "the default_account of %s would be %+.80q, which must exist", user.Name, user.Account)
+		case user.Project != "" && next.Projects[user.Project] == nil:
+			return api.Errorf(api.BadValue, "the default_project of %s would be %+.80q, which must exist", user.Name, user.Project)
+		}
+	}
+	return nil
+}
+
+func (e *edit) warnOfFreeProjects(next *Config) {
+	limitsProject := func(setting attr.Setting) bool {
+		return setting.Op != attr.Remove && strings.Contains(strings.ToLower(setting.Value), "[p:")
+	}
+	if len(next.Projects) == 0 && slices.ContainsFunc(e.Settings, limitsProject) {
+		e.warn("any user can give any -P until a project is defined; bind them with: create project NAME users = USER,...")
 	}
 }
 

@@ -25,6 +25,7 @@ type Objects struct {
 	Accounts     map[string]*config.Account        `cbor:"5,keyasint,omitempty"`
 	Users        map[string]*config.User           `cbor:"6,keyasint,omitempty"`
 	Reservations map[string]*Reservation           `cbor:"7,keyasint,omitempty"`
+	Projects     map[string]*config.Project        `cbor:"8,keyasint,omitempty"`
 }
 
 // Config is the objects at one moment, with what follows from them.
@@ -42,6 +43,7 @@ func (c *Config) with(change Objects) *Config {
 		Resources:    merged(c.Resources, change.Resources),
 		Hooks:        merged(c.Hooks, change.Hooks),
 		Accounts:     merged(c.Accounts, change.Accounts),
+		Projects:     merged(c.Projects, change.Projects),
 		Users:        merged(c.Users, change.Users),
 		Reservations: merged(c.Reservations, change.Reservations),
 	}}
@@ -95,7 +97,7 @@ func (s *State) applyObjects(now int64, change Objects) {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(change.Reservations)) {
-		s.applyReservation(now, id, change.Reservations[id])
+		s.applyReservation(now, before.Reservations[id], change.Reservations[id])
 	}
 }
 

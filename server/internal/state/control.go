@@ -20,8 +20,6 @@ func (s *State) Control(now int64, caller Caller, order api.Order, name string) 
 		return s.suspend(now, caller, name, strings.EqualFold(order.Text, "suspend"))
 	case api.Rerun:
 		return s.rerun(now, caller, name, order.Force)
-	case api.Move:
-		return s.move(now, caller, name, order.Text)
 	case api.Run:
 		return s.force(now, caller, name, order.Text)
 	}
@@ -29,7 +27,7 @@ func (s *State) Control(now int64, caller Caller, order api.Order, name string) 
 }
 
 func (s *State) delete(now int64, caller Caller, order api.Order, name string) error {
-	j, indices, err := s.Resolve(name)
+	j, indices, err := s.Resolve(caller, name)
 	if err != nil {
 		return err
 	}
@@ -53,7 +51,7 @@ func (s *State) delete(now int64, caller Caller, order api.Order, name string) e
 	if order.Erase {
 		erased := *j
 		erased.Erased = true
-		s.replace(now, &erased)
+		s.amend(now, erased)
 	}
 	var grace int64
 	if !order.Force {
@@ -98,22 +96,23 @@ func (s *State) changeHolds(now int64, caller Caller, order api.Order, name stri
 		return wholeArrayOnly(was.ID)
 	case order.Action == api.Hold:
 		j := *was
-		if j.Holds |= holds; !j.State.Active() && j.Array == nil {
+		if j.Holds |= holds; !j.State.Active() && j.Array == nil && j.Holds&job.UnpaidHold == 0 {
 			j.Comment = "Job held by " + caller.User
 		}
-		s.replace(now, &j)
+		s.amend(now, j)
 		return nil
 	}
-	s.release(now, *was, holds)
+	err = s.release(now, *was, holds)
 	for _, element := range s.Elements(was.ID) {
 		if was.Array != nil && element.Holds != 0 {
-			s.release(now, *element, holds)
+			err = cmp.Or(err, s.release(now, *element, holds))
 		}
 	}
-	return nil
+	return err
 }
 
-func (s *State) release(now int64, j job.Job, holds job.Holds) {
+// release lifts some holds. That of a job that could not be paid for goes too, if it now can be.
+func (s *State) release(now int64, j job.Job, holds job.Holds) error {
 	// The hold after failed starts is its owner's to lift, since the cause is often theirs to fix.
 	if j.Failures >= mostFailedStarts {
 		holds, j.Failures = holds|job.SystemHold, 0
@@ -125,7 +124,11 @@ func (s *State) release(now int64, j job.Job, holds job.Holds) {
 	if j.Holds &^= holds; j.Holds == 0 && j.State == job.Held && j.Array == nil {
 		j.Comment = ""
 	}
-	s.replace(now, &j)
+	s.amend(now, j)
+	if j.Holds&job.UnpaidHold == 0 {
+		return nil
+	}
+	return s.readmit(now, s.Job(j.ID))
 }
 
 func (s *State) suspend(now int64, caller Caller, name string, paused bool) error {
@@ -169,16 +172,6 @@ func (s *State) waiting(caller Caller, name string) (*job.Job, error) {
 	return j, err
 }
 
-func (s *State) move(now int64, caller Caller, name, queue string) error {
-	if _, err := s.waiting(caller, name); err != nil {
-		return err
-	}
-	if before, _, _ := strings.Cut(queue, "@"); before == "" {
-		queue = s.config.Server.DefaultQueue + queue
-	}
-	return s.Alter(now, caller, name, []attr.Setting{{Name: "queue", Value: queue}}, nil)
-}
-
 // Swap makes two waiting jobs change places.
 func (s *State) Swap(now int64, caller Caller, first, second string) error {
 	a, errA := s.waiting(caller, first)
@@ -196,59 +189,7 @@ func (s *State) Swap(now int64, caller Caller, first, second string) error {
 	if a.Eligible != 0 && b.Eligible != 0 {
 		one.Eligible, other.Eligible = b.Eligible, a.Eligible
 	}
-	s.replace(now, &one)
-	s.replace(now, &other)
+	s.amend(now, one)
+	s.amend(now, other)
 	return nil
-}
-
-// force starts a job now, whatever its holds, its rank and its limits, if there is room.
-func (s *State) force(now int64, caller Caller, name, where string) error {
-	j, err := s.waiting(caller, name)
-	switch err = cmp.Or(err, caller.Need(attr.Operator, "start jobs by hand")); {
-	case err != nil:
-		return err
-	case j.Array != nil:
-		return api.Errorf(api.InvalidRequest, "Invalid request: name one element of the array, such as %s", j.ID.Subjob(j.Array.All[0].First))
-	case s.config.Queues[j.Queue].Routes():
-		return badState("it is in a routing queue; move it with qmove")
-	}
-	queued := cmp.Or(s.Job(j.ID), s.Job(j.ID.Parent()))
-	kept := queued.State == job.Held || queued.State == job.Waiting || queued.RetryAt != 0
-	if kept && queued.Array != nil {
-		return badState("its array is held or waiting; release that with qrls")
-	}
-	if kept {
-		s.sched.Enqueue(now, s.candidate(queued))
-	}
-	plan, err := s.sched.Force(now, j.ID, forcedVnodes(where))
-	if err != nil {
-		if kept {
-			s.sched.Dequeue(now, j.ID)
-		}
-		return api.Errorf(api.NoResources, "Resource temporarily unavailable: %v", err)
-	}
-	if kept {
-		s.journal(Event{Time: now, Freed: &j.ID})
-		s.free(j.ID)
-	}
-	s.carryOut(now, plan)
-	return nil
-}
-
-// free lifts all that keeps a job from running, just before its forced start.
-func (s *State) free(id job.ID) *job.Job {
-	j := *s.Job(id)
-	j.State, j.Holds, j.Depend, j.Failures, j.Eligible = job.Queued, 0, nil, 0, cmp.Or(j.Eligible, s.time)
-	s.put(&j)
-	return &j
-}
-
-// forcedVnodes returns the names in "(a:ncpus=1)+(b[0])".
-func forcedVnodes(where string) (names []string) {
-	for part := range strings.SplitSeq(where, "+") {
-		if name, _, _ := strings.Cut(strings.Trim(part, "() "), ":"); name != "" && name != "-" {
-			names = append(names, name)
-		}
-	}
-	return names
 }

@@ -104,15 +104,23 @@ func (s *State) tell(now int64, j job.Job, parent *job.Job) {
 		case met:
 			settled = append(settled, i)
 		case hopeless:
-			s.drop(now, &j, fmt.Sprintf("Its dependency %s cannot be met: %s", dependency.Kind, s.describeFate(parent)))
+			comment := fmt.Sprintf("Its dependency %s cannot be met", dependency.Kind)
+			if s.config.Server.QueryOtherJobs || parent.Spec.User == j.Spec.User {
+				comment += ": " + s.describeFate(parent)
+			}
+			s.drop(now, &j, comment)
 			return
 		}
 	}
 	if settled == nil {
 		return
 	}
+	wasBlocked := j.Blocked()
 	for _, i := range slices.Backward(settled) {
 		j.Depend = without(j.Depend, i)
+	}
+	if holds := holdsOnceMet(&j); wasBlocked && holds != j.Holds {
+		j.Holds, j.Comment = holds, ""
 	}
 	j.Modified = now
 	if j.State.Active() {
@@ -120,6 +128,14 @@ func (s *State) tell(now int64, j job.Job, parent *job.Job) {
 	} else {
 		s.settle(now, j)
 	}
+}
+
+// holdsOnceMet lifts the system hold of a job whose dependencies are met. PBS has one such hold, whoever has set it.
+func holdsOnceMet(j *job.Job) job.Holds {
+	if j.Blocked() {
+		return j.Holds
+	}
+	return j.Holds &^ job.SystemHold
 }
 
 // without leaves the list as it is. Parents mostly end in order, and to drop the first takes no copy.
@@ -169,6 +185,9 @@ func (s *State) link(caller Caller, j *job.Job) ([]*job.Job, error) {
 		other := s.Find(dependency.Job)
 		if other == nil || other.ID == j.ID {
 			return nil, dependencyError("no other job has the id %s; qstat -x lists those that the server knows", dependency.Job.On(s.name))
+		}
+		if !s.config.Shows(caller, other.Spec) {
+			return nil, errHidden(other.ID)
 		}
 		suffix, before := strings.CutPrefix(dependency.Kind, "before")
 		if !before {

@@ -2,9 +2,9 @@ package state
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/username"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 )
 
@@ -57,7 +57,16 @@ func (s *State) EndRun(now int64, outcome Outcome) {
 	case outcome.Retry && j.Spec.Terminal == nil:
 		fate = retried
 	}
+	if fate == requeued && !j.Run.Vetting {
+		outcome.Used.Walltime = max(outcome.Used.Walltime, 1) // or a job that requeues itself at once would run for free
+	}
 	s.emit(Event{Time: now, Ended: &runEnd{outcome, fate}})
+	if again := s.Job(outcome.ID); again != nil {
+		if err := s.readmit(now, again); err != nil {
+			s.holdUnpaid(now, *again, err)
+		}
+	}
+	s.holdIfSpent(now, j.Spec.Account)
 }
 
 func (s *State) applyEnded(now int64, end runEnd) {
@@ -89,7 +98,8 @@ func (s *State) applyEnded(now int64, end runEnd) {
 func deletionComment(requestor string) string { return "Deleted by " + requestor }
 
 func deletedByOwner(j *job.Job, comment string) bool {
-	return strings.HasPrefix(comment, deletionComment(j.Spec.User+"@"))
+	deletion, _ := username.Split(comment)
+	return deletion == deletionComment(j.Spec.User)
 }
 
 func endComment(j *job.Job, cause string) string {

@@ -27,6 +27,8 @@ type Event struct {
 	Erased    *job.ID          `cbor:"16,keyasint,omitempty"`
 	Seeded    []report.PastUse `cbor:"17,keyasint,omitempty"`
 	Freed     *job.ID          `cbor:"18,keyasint,omitempty"` // for qrun
+	Reserved  *reservationStep `cbor:"19,keyasint,omitempty"`
+	Covered   report.Coverage  `cbor:"20,keyasint,omitempty"` // by a Seeded
 }
 
 // Blob is a script or an environment.
@@ -89,11 +91,23 @@ func (s *State) Apply(e Event) {
 		for _, use := range e.Seeded {
 			s.sched.Seed(now, use.User, use.Account, use.Resources(), use.Seconds, now)
 		}
+	case e.Covered != nil:
+		s.seeded = s.seeded.With(e.Covered)
+	case e.Reserved != nil:
+		s.applyReservationStep(now, *e.Reserved)
 	default:
 		s.applyTime(now)
 	}
 	s.tellDependents(now)
 }
 
+// Seeded returns which runs Seed has counted. It never changes.
+func (s *State) Seeded() report.Coverage { return s.seeded }
+
 // Seed adds use from before this server to fairshare.
-func (s *State) Seed(now int64, past []report.PastUse) { s.emit(Event{Time: now, Seeded: past}) }
+func (s *State) Seed(now int64, past []report.PastUse, covered report.Coverage) {
+	s.emit(Event{Time: now, Covered: covered})
+	if len(past) > 0 {
+		s.emit(Event{Time: now, Seeded: past})
+	}
+}

@@ -18,6 +18,16 @@ func NotYours(j *job.Job) error {
 	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %s belongs to %s", j.ID, j.Spec.User)
 }
 
+// errHidden is NotYours for a job of which the caller may learn nothing, not even whose it is or whether it is over.
+func errHidden(id job.ID) error {
+	return api.Errorf(api.Unauthorized, "Unauthorized Request: job %d is not yours", id.Seq)
+}
+
+// Shows reports whether a caller may see a job or a reservation.
+func (c *Config) Shows(caller Caller, spec *job.Spec) bool {
+	return c.Server.QueryOtherJobs || caller.Privileged() || caller.User == spec.User
+}
+
 func subjobFinished() error {
 	return api.Errorf(api.SubjobFinished, "Request invalid for finished array subjob")
 }
@@ -54,7 +64,8 @@ func (s *State) Find(id job.ID) *job.Job {
 }
 
 // Resolve returns the job or array that a user names, and the elements of it if they name any.
-func (s *State) Resolve(name string) (*job.Job, job.Indices, error) {
+// Every request finds its job here, so none can show one that is hidden from the caller.
+func (s *State) Resolve(caller Caller, name string) (*job.Job, job.Indices, error) {
 	ref, err := job.ParseRef(name)
 	if err != nil {
 		return nil, nil, api.Errorf(api.BadJobID, "%v", err)
@@ -62,6 +73,9 @@ func (s *State) Resolve(name string) (*job.Job, job.Indices, error) {
 	j := s.Find(ref.ID)
 	if j == nil || !ref.IsOn(s.name) {
 		return nil, nil, UnknownJob()
+	}
+	if !s.config.Shows(caller, j.Spec) {
+		return nil, nil, errHidden(j.ID)
 	}
 	for _, r := range ref.Indices {
 		if r.First == r.Last && !j.Array.All.Has(r.First) || r.First > j.Array.All[len(j.Array.All)-1].Last || r.Last < j.Array.All[0].First {
@@ -72,8 +86,8 @@ func (s *State) Resolve(name string) (*job.Job, job.Indices, error) {
 }
 
 // One returns the single job, array or element that a user names.
-func (s *State) One(name string) (*job.Job, error) {
-	j, indices, err := s.Resolve(name)
+func (s *State) One(caller Caller, name string) (*job.Job, error) {
+	j, indices, err := s.Resolve(caller, name)
 	switch {
 	case err != nil || indices == nil:
 		return j, err
@@ -85,7 +99,7 @@ func (s *State) One(name string) (*job.Job, error) {
 
 // Commanded is One for a job that is not over, and that the caller may act on.
 func (s *State) Commanded(caller Caller, name string) (*job.Job, error) {
-	j, err := s.One(name)
+	j, err := s.One(caller, name)
 	if err != nil {
 		return nil, err
 	}
@@ -108,9 +122,9 @@ func (s *State) checkCommand(caller Caller, j *job.Job) error {
 
 // Running returns the runs that a name stands for: one job's, or those of an array's elements.
 func (s *State) Running(caller Caller, name string) ([]*job.Job, error) {
-	j, indices, err := s.Resolve(name)
+	j, indices, err := s.Resolve(caller, name)
 	if err == nil && indices.Len() == 1 {
-		j, err = s.One(name)
+		j, err = s.One(caller, name)
 	}
 	if err == nil {
 		err = s.checkCommand(caller, j)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/vnode"
@@ -14,8 +15,11 @@ import (
 var (
 	alice = Caller{Caller: api.Caller{User: "alice", UID: 1, Groups: []string{"lab"}, Host: "login"}}
 	bob   = Caller{Caller: api.Caller{User: "bob", UID: 2, Groups: []string{"guests"}, Host: "login"}}
+	oscar = Caller{Caller: api.Caller{User: "oscar", UID: 3, Groups: []string{"staff"}, Host: "login"}, Access: attr.Operator}
 	admin = Caller{Caller: api.Caller{User: "root", Host: "head"}, Access: attr.Manager}
 )
+
+const anyoneReserves = "set server acl_resv_user_enable=True,acl_resv_users=*\n"
 
 // cluster is a state with two hosts of 8 cores and 2 GPUs, a clock, and all that it has put out.
 type cluster struct {
@@ -25,6 +29,7 @@ type cluster struct {
 	events  []Event
 	records []accounting.Record
 	over    map[job.ID]*job.Job
+	hook    func(hookrun.Request) hookrun.Result
 }
 
 func newCluster(t testing.TB, qmgr string) *cluster {
@@ -92,12 +97,11 @@ func settings(words string) (all []attr.Setting) {
 }
 
 func (c *cluster) try(caller Caller, words string) (string, error) {
-	defer c.step()
-	j, _, err := c.Submit(c.now, caller, Request{Submission: &api.Submission{Settings: settings(words)}})
+	admitted, err := c.propose(caller, Submitting(&api.Submission{Settings: settings(words)}))
 	if err != nil {
 		return "", err
 	}
-	return j.ID.String(), nil
+	return admitted.Job.ID.String(), nil
 }
 
 func (c *cluster) submit(words string) string {
@@ -119,13 +123,59 @@ func (c *cluster) order(caller Caller, action api.Action, name string) error {
 }
 
 func (c *cluster) alter(caller Caller, name, words string) error {
-	defer c.step()
-	return c.Alter(c.now, caller, name, settings(words), nil)
+	_, err := c.propose(caller, Altering(name, settings(words)))
+	return err
 }
+
+func (c *cluster) move(caller Caller, name, queue string) error {
+	_, err := c.propose(caller, Moving(name, queue))
+	return err
+}
+
+// reserve asks for a reservation from so many seconds on, and returns its queue.
+func (c *cluster) reserve(caller Caller, after, seconds int64, words string) (string, error) {
+	r := api.Reservation{Start: c.now + after, End: c.now + after + seconds, Users: []string{"alice", "bob"}}
+	for _, setting := range settings(words) {
+		if setting.Name == "Account_Name" {
+			r.Account = setting.Value
+		} else {
+			r.Resources = append(r.Resources, setting)
+		}
+	}
+	admitted, err := c.propose(caller, Reserving(r))
+	return strings.TrimSuffix(admitted.ID, ".head"), err
+}
+
+// propose takes a proposal through the door as the server does.
+func (c *cluster) propose(caller Caller, p *Proposal) (Admitted, error) {
+	defer c.step()
+	if p.NeedsReview(c.config) {
+		c.Parse(caller, p)
+		p.Review(c)
+	}
+	return c.Admit(c.now, caller, p)
+}
+
+// withHook has a function stand for a hook at some events.
+func (c *cluster) withHook(events string, hook func(hookrun.Request) hookrun.Result) {
+	c.qmgr(`create hook rule event="` + events + `"`)
+	_, err := c.Manage(c.now, admin, api.Directive{Verb: api.Import, Object: api.Hook, Names: []string{"rule"}, ContentType: hookrun.Executable, Content: []byte("#!/bin/sh")})
+	c.must(err)
+	c.hook = hook
+}
+
+func (c *cluster) RunHooks(request hookrun.Request) hookrun.Result {
+	if !hookrun.Any(c.config.HookList, request.Event) {
+		return hookrun.Result{}
+	}
+	return c.hook(request)
+}
+
+func (c *cluster) Attributes(j *job.Job) attr.List { return job.Attributes.Show(j, nil) }
 
 func (c *cluster) job(name string) *job.Job {
 	c.t.Helper()
-	j, err := c.One(name)
+	j, err := c.One(admin, name)
 	c.must(err)
 	return j
 }

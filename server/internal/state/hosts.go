@@ -56,21 +56,36 @@ func (s *State) Hosts() iter.Seq2[string, *Host] { return maps.All(s.hosts) }
 
 // Locate returns the host of a host's or a vnode's name, and the vnode's index or momapi.WholeHost.
 func (s *State) Locate(name string) (*Host, int, error) {
-	hostName, _, isVnode := strings.Cut(name, "[")
-	if h := cmp.Or(s.hosts[hostName], s.hosts[hostname.Short(hostName)]); h != nil && !isVnode {
+	hostName, number, isVnode := strings.Cut(name, "[")
+	h := s.findHost(hostName)
+	if h != nil && !isVnode {
 		return h, momapi.WholeHost, nil
-	} else if h != nil {
-		if index := slices.IndexFunc(h.Hardware.Vnodes, func(v vnode.Vnode) bool { return v.Name == name }); index >= 0 {
+	}
+	if h != nil {
+		named := func(v vnode.Vnode) bool { return v.Name == h.Hardware.Name+"["+number }
+		if index := slices.IndexFunc(h.Hardware.Vnodes, named); index >= 0 {
 			return h, index, nil
 		}
 	}
 	return nil, 0, &api.Error{Code: api.UnknownNode, Text: "Unknown node ", Subject: name}
 }
 
+// findHost returns nil for a name that fits no host, or several.
+func (s *State) findHost(typed string) *Host {
+	if h := s.hosts[typed]; h != nil {
+		return h
+	}
+	return s.hosts[hostname.Find(s.hostNames[hostname.Key(typed)], typed)]
+}
+
 func (s *State) applyHosts(now int64, hosts map[string]*Host) {
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		key := hostname.Key(name)
+		s.hostNames[key] = slices.DeleteFunc(s.hostNames[key], func(known string) bool { return known == name })
 		if h := hosts[name]; h != nil {
 			s.hosts[name] = h
+			s.hostNames[key] = append(s.hostNames[key], name)
+			s.learnLabels(h)
 			s.sched.SetHost(now, s.config.scheduled(h))
 			continue
 		}

@@ -151,10 +151,10 @@ func TestARestartedHostLosesItsRuns(t *testing.T) {
 }
 
 func TestAReservationTakesItsJobsAlong(t *testing.T) {
-	c := newCluster(t, "")
-	_, err := c.Reserve(c.now, alice, api.Reservation{Start: c.now + 100, End: c.now + 200, Resources: settings("select=2:ncpus=8")})
+	c := newCluster(t, anyoneReserves)
+	_, err := c.propose(alice, Reserving(api.Reservation{Start: c.now + 100, End: c.now + 200, Resources: settings("select=2:ncpus=8")}))
 	c.must(err)
-	_, err = c.Reserve(c.now, bob, api.Reservation{Start: c.now + 150, End: c.now + 250})
+	_, err = c.reserve(bob, 150, 100, "")
 	c.refused(err, "denied")
 	_, err = c.try(bob, "queue=R1")
 	c.refused(err, "acl_users")
@@ -186,8 +186,8 @@ func TestOfRivalsThatFitTogetherOnlyOneEverRuns(t *testing.T) {
 }
 
 func TestAReservationEndsTheElementsInItAndLeavesOtherQueues(t *testing.T) {
-	c := newCluster(t, "set queue workq started=False\ncreate queue spare queue_type=e,enabled=True,started=False")
-	_, err := c.Reserve(c.now, alice, api.Reservation{Start: c.now, End: c.now + 100, Resources: settings("select=1:ncpus=1")})
+	c := newCluster(t, "set queue workq started=False\ncreate queue spare queue_type=e,enabled=True,started=False\n"+anyoneReserves)
+	_, err := c.reserve(alice, 0, 100, "select=1:ncpus=1")
 	c.must(err)
 	array := c.submit("queue=R1,workq,spare J=1-2")
 	c.are("BRQ", array, "2[1]", "2[2]")
@@ -264,7 +264,7 @@ func TestSchedulingThatIsCutShortGoesOnLater(t *testing.T) {
 		hardware := emulated(fmt.Sprint("many", i), 2)
 		c.ReportHost(c.now, HostNews{Name: hardware.Name, Hardware: &hardware, Incarnation: "first", Up: true})
 	}
-	_, _, err := c.Submit(c.now, alice, Request{Submission: &api.Submission{Settings: settings("array_indices_submitted=1-1100")}})
+	_, err := c.Admit(c.now, alice, Submitting(&api.Submission{Settings: settings("array_indices_submitted=1-1100")}))
 	c.must(err)
 	if finished := c.ScheduleWhile(c.now, func() bool { return false }); finished || len(c.Active()) == 0 || len(c.Active()) == 1100 {
 		t.Fatalf("%d jobs run after one plan; finished: %t", len(c.Active()), finished)

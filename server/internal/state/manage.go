@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -54,6 +55,9 @@ func (s *State) Manage(now int64, caller Caller, directive api.Directive) (api.M
 	} else {
 		s.emit(Event{Time: now, Objects: &e.change})
 	}
+	for _, account := range slices.Sorted(maps.Keys(e.change.Accounts)) {
+		s.holdIfSpent(now, account)
+	}
 	return api.Managed{Warnings: e.warnings}, nil
 }
 
@@ -75,6 +79,8 @@ func (e *edit) prepare() (err error) {
 		return e.editHooks()
 	case api.Account:
 		e.change.Accounts, err = editAll(e, c.Accounts, config.AccountAttributes, func(name string) *config.Account { return &config.Account{Name: name} })
+	case api.Project:
+		e.change.Projects, err = editAll(e, c.Projects, config.ProjectAttributes, func(name string) *config.Project { return &config.Project{Name: name} })
 	case api.User:
 		e.change.Users, err = editAll(e, c.Users, config.UserAttributes, func(name string) *config.User { return &config.User{Name: name} })
 	default:
@@ -88,7 +94,7 @@ func (e *edit) editServer() error {
 		return api.Errorf(api.InvalidRequest, "Invalid request: the %s can only be set and listed", e.Object)
 	}
 	for _, name := range e.Names {
-		if e.Object == api.Server && !slices.Contains([]string{allNames, "default", hostname.Short(e.state.name)}, hostname.Short(name)) {
+		if e.Object == api.Server && name != allNames && name != "default" && !hostname.Same(name, e.state.name) {
 			return api.Errorf(api.InvalidRequest, "Invalid request: this server is %s, not %+.80q", e.state.name, name)
 		}
 	}
@@ -107,7 +113,7 @@ func editAll[T any](e *edit, existing map[string]*T, table attr.Table[T], fresh 
 	}
 	changed := map[string]*T{}
 	for _, name := range names {
-		name, _, _ = strings.Cut(name, "@")
+		name = withoutServer(e.Object, name)
 		var object T
 		switch old := existing[name]; {
 		case old != nil && e.Verb == api.Create:
@@ -120,7 +126,9 @@ func editAll[T any](e *edit, existing map[string]*T, table attr.Table[T], fresh 
 		// Every user exists without being created.
 		case e.Verb != api.Create && (e.Object != api.User || e.Verb != api.Set):
 			return nil, unknownObject(e.Object, name, slices.Sorted(maps.Keys(existing)))
-		case !objectName.MatchString(name):
+		case e.Object == api.User && (name == "" || attr.CheckText(name) != nil):
+			return nil, about(name, api.Errorf(api.BadValue, "Illegal name %+.80q; give the name that the user logs in with", name))
+		case e.Object != api.User && !objectName.MatchString(name):
 			return nil, about(name, api.Errorf(api.BadValue, "Illegal name %+.80q; use at most 128 letters, digits and the marks _ . -", name))
 		default:
 			object = *fresh(name)
@@ -131,6 +139,14 @@ func editAll[T any](e *edit, existing map[string]*T, table attr.Table[T], fresh 
 		changed[name] = &object
 	}
 	return changed, nil
+}
+
+// withoutServer takes the @SERVER off an object's name. A user's own name may have an @.
+func withoutServer(object api.Object, name string) string {
+	if object != api.User {
+		name, _, _ = strings.Cut(name, "@")
+	}
+	return name
 }
 
 func setAll[T any](e *edit, table attr.Table[T], object *T) error {
@@ -145,11 +161,8 @@ func setAll[T any](e *edit, table attr.Table[T], object *T) error {
 func setOne[T any](e *edit, table attr.Table[T], object *T, typed attr.Setting) error {
 	def, setting, err := table.Resolve(typed)
 	switch {
-	case err != nil && config.Foreign(e.Object, typed.Name):
-		e.warn("%s is PBS's, and has no effect in Kerf", typed.FullName())
-		return nil
 	case err != nil:
-		return api.Errorf(api.UnknownAttribute, "Undefined attribute %v", err)
+		return setForeign(e, table, object, typed, err)
 	case def.Set == nil || def.Access > e.caller.Access:
 		return readOnly(def.Name, def.Set == nil, def.Access)
 	case setting.Op == attr.Unset && def.Default != "":
@@ -159,6 +172,21 @@ func setOne[T any](e *edit, table attr.Table[T], object *T, typed attr.Setting) 
 		return badSetting(setting, err)
 	}
 	return nil
+}
+
+// setForeign takes an attribute that the table lacks, as far as it is one of PBS's.
+func setForeign[T any](e *edit, table attr.Table[T], object *T, typed attr.Setting, unknown error) error {
+	translated, err := config.Translate(e.Object, typed)
+	switch {
+	case errors.Is(err, config.ErrNotForeign):
+		return api.Errorf(api.UnknownAttribute, "Undefined attribute %v", unknown)
+	case err != nil:
+		return api.Errorf(api.UnknownAttribute, "Undefined attribute: %v", err)
+	case translated == nil:
+		e.warn("%s is PBS's, and has no effect in Kerf", typed.FullName())
+		return nil
+	}
+	return setOne(e, table, object, *translated)
 }
 
 func (e *edit) warn(format string, args ...any) {

@@ -84,7 +84,10 @@ func PutsInService(setting attr.Setting) bool {
 
 func (e *edit) editHost(h *Host) error {
 	for _, setting := range e.Settings {
-		if e.ignoresFound(setting) {
+		if isFound(setting) {
+			if err := e.confirmFound(setting, h.Hardware.Vnodes); err != nil {
+				return err
+			}
 			continue
 		}
 		if err := setOne(e, config.NodeAttributes, &h.Node, setting); err != nil {
@@ -100,18 +103,33 @@ func (e *edit) editHost(h *Host) error {
 	return nil
 }
 
-func (e *edit) ignoresFound(setting attr.Setting) bool {
-	found := strings.EqualFold(setting.Name, "resources_available") && slices.Contains(foundResources, strings.ToLower(setting.Key))
-	if found {
-		e.warn("%s is what the host's MOM finds, and stays so", setting.FullName())
+func isFound(setting attr.Setting) bool {
+	return strings.EqualFold(setting.Name, "resources_available") && slices.Contains(foundResources, strings.ToLower(setting.Key))
+}
+
+// confirmFound lets a PBS site's description of a node pass, unless it means to keep some of the node from jobs.
+func (e *edit) confirmFound(setting attr.Setting, vnodes []vnode.Vnode) error {
+	def, _ := e.state.config.Catalogue.Find(setting.Key)
+	given, err := def.Type.Parse(setting.Value)
+	if err != nil && setting.Op != attr.Unset {
+		return badSetting(setting, err)
 	}
-	return found
+	found, counted := amountsOf(sizeOf(vnodes), false).Get(def.Name)
+	if counted && (setting.Op == attr.Remove || setting.Op == attr.Set && given.N < found.N) {
+		return api.Errorf(api.BadValue, "the MOM finds %s=%s, and jobs would get it all; keep some back with the MOM's CPUAffinity= or MemoryMax=, a queue's max_per_host, or pbsnodes -o VNODE",
+			def.Name, found)
+	}
+	e.warn("%s is what the host's MOM finds, and stays so", setting.FullName())
+	return nil
 }
 
 func (e *edit) editVnode(h *Host, index int) error {
 	own := h.Vnodes[index]
 	for _, setting := range e.Settings {
-		if e.ignoresFound(setting) {
+		if isFound(setting) {
+			if err := e.confirmFound(setting, h.Hardware.Vnodes[index:index+1]); err != nil {
+				return err
+			}
 			continue
 		}
 		if def, _, err := config.NodeAttributes.Resolve(setting); err == nil && def.Name != "state" && def.Name != "comment" {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,8 +12,8 @@ import (
 
 const badNodeSpec api.Code = 15089
 
-// oldForm reads "nodes" or "procs", and shares the job's other resources out among the chunks.
-func (c *Config) oldForm(asked, perChunk selectspec.Resources) (chunks selectspec.Select, place string, err error) {
+// translateOldForm reads "nodes" or "procs", and shares the job's other resources out among the chunks.
+func (c *Config) translateOldForm(asked, perChunk selectspec.Resources) (chunks selectspec.Select, place string, err error) {
 	name := "nodes"
 	if !asked.Has(name) {
 		name = "procs"
@@ -51,8 +52,13 @@ func (c *Config) oldForm(asked, perChunk selectspec.Resources) (chunks selectspe
 func tidyOldForm(chunks selectspec.Select) selectspec.Select {
 	for i := range chunks {
 		resources := chunks[i].Resources
-		cores, _ := resources.WithDefaults(selectspec.Resources{{Name: "ncpus", Value: selectspec.Count(1)}}).Get("ncpus")
-		chunks[i].Resources = selectspec.Resources{{Name: "ncpus", Value: cores}}.WithDefaults(resources.Without("mpiprocs")).WithDefaults(resources)
+		var first selectspec.Resources
+		if cores, named := resources.Get("ncpus"); named {
+			first = first.With("ncpus", cores)
+		} else if resources.WithImpliedGPU().N("ngpus") == 0 {
+			first = oneCore
+		}
+		chunks[i].Resources = first.WithDefaults(resources.Without("mpiprocs")).WithDefaults(resources)
 	}
 	return chunks
 }
@@ -93,4 +99,15 @@ func (c *Config) translateNodes(nodes string) (selectText, place string, err err
 		terms = append(terms, term)
 	}
 	return strings.Join(terms, "+"), place, nil
+}
+
+// withCoresFirst shows the one core that PBS would give a node that names none.
+func withCoresFirst(chunks selectspec.Select) selectspec.Select {
+	shown := slices.Clone(chunks)
+	for i, term := range chunks {
+		if !term.Resources.Has("ncpus") {
+			shown[i].Resources = oneCore.WithDefaults(term.Resources)
+		}
+	}
+	return shown
 }

@@ -11,7 +11,7 @@ func (c *Config) policy() sched.Policy {
 	policy := sched.Policy{
 		Enabled: server.Scheduling, Order: server.JobOrder, HalfLife: server.HalfLife, AgeLimit: server.AgeLimit,
 		GroupKey: server.GroupKey, Catalogue: c.Catalogue, Limits: runLimits(server.Rules.MaxRun), Available: server.Rules.Available,
-		AccountShares: map[string]int64{}, UserShares: map[string]int64{},
+		AccountShares: map[string]int64{}, UserShares: map[string]int64{}, Discreet: !server.QueryOtherJobs,
 	}
 	for _, q := range sortedValues(c.Queues) {
 		if !q.Routes() {

@@ -37,7 +37,7 @@ func (c *Config) split(all selectspec.Resources) (perChunk, jobWide selectspec.R
 
 // complete turns what a job asked for into what it gets in a queue: its chunks, defaults and totals.
 func (s *State) complete(spec job.Spec, queue *config.Queue) (*job.Spec, error) {
-	spec.Queues, spec.Others = nil, nil
+	spec.Queues, spec.Others, spec.Holding = nil, nil, job.Holding{}
 	listed, err := s.config.chunks(&spec, queue)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (s *State) complete(spec job.Spec, queue *config.Queue) (*job.Spec, error) 
 		unrounded := spec
 		spec.Select = s.sched.Round(sched.Choice{Queue: queue.Name, Spec: &unrounded})
 	}
-	totals, err := spec.Select.Totals(s.config.Catalogue)
+	totals, err := spec.Select.WithDefaults(s.config.usualCore()).Totals(s.config.Catalogue)
 	if err != nil {
 		return nil, badResource("select", "%v", err)
 	}
@@ -71,15 +71,19 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 	asked, server := spec.Asked, c.Server.Rules
 	perChunk, _ := c.split(asked)
 	defaults := queue.Rules.Default.WithDefaults(server.Default)
-	chunkDefaults := queue.Rules.DefaultChunk.WithDefaults(server.DefaultChunk)
-	var selectText string
+	usualCore, siteChunk := c.usualCore(), server.DefaultChunk
+	if usualCore != nil {
+		siteChunk = siteChunk.Without("ncpus")
+	}
+	chunkDefaults := queue.Rules.DefaultChunk.WithDefaults(siteChunk)
+	selectText, implies := "", true
 	placeText, usualPlace := cmp.Or(asked.Text("place"), defaults.Text("place")), "free"
 	switch {
 	case asked.Has("nodes") || asked.Has("procs"):
-		if spec.Select, placeText, err = c.oldForm(asked, perChunk); err != nil {
+		if spec.Select, placeText, err = c.translateOldForm(asked, perChunk); err != nil {
 			return nil, err
 		}
-		selectText = spec.Select.String()
+		selectText = withCoresFirst(spec.Select).String()
 	case len(perChunk) > 0 && (asked.Has("select") || asked.Has("place")):
 		return nil, api.Errorf(resourceWithSelect, `"-lresource=" cannot be used with "select" or "place", resource is: %s; write it in the chunk, as in select=1:%[1]s=%s`,
 			perChunk[0].Name, perChunk[0].Value)
@@ -89,21 +93,62 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 			return nil, badResource("select", "%v", err)
 		}
 	default:
-		all := perChunk.WithDefaults(queue.Rules.Default).WithDefaults(queue.Rules.DefaultChunk).WithDefaults(server.Default)
-		chunk, _ := c.split(all.WithDefaults(server.DefaultChunk))
+		all := perChunk.WithImpliedGPU().WithDefaults(queue.Rules.Default).WithDefaults(queue.Rules.DefaultChunk).WithDefaults(server.Default)
+		chunk, _ := c.split(all.WithDefaults(siteChunk))
+		implies = false // a model that is only the queue's default asks for no GPU
+		shown := selectspec.Select{{Count: 1, Resources: chunk.WithDefaults(usualCore).Sorted()}}
 		spec.Select = selectspec.Select{{Count: 1, Resources: chunk.Sorted()}}
-		selectText, usualPlace = spec.Select.String(), "pack"
+		if !spec.Select[0].FollowsGPUs() {
+			spec.Select = shown
+		}
+		selectText, usualPlace = shown.String(), "pack"
 		if _, err := selectspec.Parse(selectText, c.Catalogue); err != nil {
 			return nil, badResource("select", "%v", err)
 		}
 	}
+	if implies {
+		spec.Select = withImpliedGPUs(spec.Select)
+	}
 	spec.Select, spec.Place = spec.Select.WithDefaults(chunkDefaults), selectspec.Place{}
+	for i, term := range spec.Select {
+		if !term.FollowsGPUs() {
+			spec.Select[i].Resources = term.Resources.WithDefaults(usualCore)
+		}
+	}
 	if placeText != "" || asked.Has("place") {
 		if spec.Place, err = selectspec.ParsePlace(placeText, c.Catalogue); err != nil {
 			return nil, badResource("place", "%v", err)
 		}
 	}
 	return asked.With("select", selectspec.Label(selectText)).With("place", selectspec.Label(cmp.Or(placeText, usualPlace))), nil
+}
+
+// usualCore returns the server's default_chunk.ncpus if that is the 1 with which Kerf and PBS both begin.
+// No site has chosen that, so it does not keep cores from following GPUs. Resource_List counts it all the same.
+func (c *Config) usualCore() selectspec.Resources {
+	if c.Server.Rules.DefaultChunk.N("ncpus") != 1 {
+		return nil
+	}
+	return oneCore
+}
+
+var oneCore = selectspec.Resources{{Name: "ncpus", Value: selectspec.Count(1)}}
+
+func withImpliedGPUs(chunks selectspec.Select) selectspec.Select {
+	implied := slices.Clone(chunks)
+	for i, term := range chunks {
+		implied[i].Resources = term.Resources.WithImpliedGPU()
+	}
+	return implied
+}
+
+// AskedSelect returns a select that asks for what a job did. That in its Resource_List may not: for a job
+// that gave none it has, as in PBS, an ncpus that the job never named.
+func AskedSelect(spec *job.Spec) string {
+	if !spec.Asked.Has("select") && slices.ContainsFunc(spec.Select, selectspec.Term.FollowsGPUs) {
+		return spec.Select.String()
+	}
+	return spec.Resources.Text("select")
 }
 
 // jobDefaults returns the defaults for a whole job. As in PBS, a maximum is also a default,

@@ -15,7 +15,7 @@ func TestARequestBecomesChunks(t *testing.T) {
 	for _, want := range []struct{ asked, chunks, place, walltime string }{
 		{"", "1:ncpus=1", "pack", ""},
 		{"ncpus=4 mem=2gb", "1:mem=2gb:ncpus=4", "pack", ""},
-		{"select=2:mem=1gb+ngpus=1 walltime=90", "2:mem=1gb:ncpus=1+1:ngpus=1:ncpus=1", "free", "00:01:30"},
+		{"select=2:mem=1gb+ngpus=1 walltime=90", "2:mem=1gb:ncpus=1+1:ngpus=1", "free", "00:01:30"},
 		{"nodes=2:ppn=4#excl mem=8gb", "2:ncpus=4:mem=4194304kb:mpiprocs=4", "scatter:excl", ""},
 		{"nodes=1:ppn=1:gpus=2:fast", "1:ncpus=1:ngpus=2:fast=True", "scatter", ""},
 		{"nodes=n2", "1:ncpus=1:host=n2", "scatter", ""},
@@ -80,12 +80,10 @@ func TestLimitsCountElementsAndEveryChange(t *testing.T) {
 	c.refuses("", "max_queued")
 }
 
-func TestARuleForRunningJobsOnARoutingQueueGetsAWarning(t *testing.T) {
-	c := newCluster(t, "")
-	warnings, err := c.Configure(c.now, `create queue in queue_type=r,max_queued="[o:PBS_ALL=9]",max_run="[o:PBS_ALL=2]"`)
-	if err != nil || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "max_run has no effect on in") {
-		t.Errorf("got %q, %v", warnings, err)
-	}
+func TestARoutingQueueTakesNoRuleForRunningJobs(t *testing.T) {
+	c := newCluster(t, `create queue in queue_type=r,max_queued="[o:PBS_ALL=9]"`)
+	_, err := c.Configure(c.now, `set queue in max_run="[o:PBS_ALL=2]"`)
+	c.refused(err, "cannot have max_run; set that on the destinations")
 }
 
 func TestARoutingQueueKeepsHeldJobs(t *testing.T) {

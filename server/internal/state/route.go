@@ -16,7 +16,8 @@ import (
 // errNotYet marks a refusal that time may cure. A routing queue keeps such a job, as in PBS.
 var errNotYet = errors.New("")
 
-func notYet(refusal error) error { return fmt.Errorf("%w%w", refusal, errNotYet) }
+// marked returns a refusal that errors.Is knows by a mark, which has no text.
+func marked(refusal, mark error) error { return fmt.Errorf("%w%w", refusal, mark) }
 
 // routing is the jobs in routing queues that have no hold.
 type routing struct {
@@ -37,22 +38,23 @@ func (r *routing) remove(j *job.Job) {
 	delete(r.refused, j.ID)
 }
 
-func (s *State) route(j *job.Job, queue *config.Queue, route []string) (string, *job.Spec, error) {
-	route = append(slices.Clip(route), queue.Name)
+func (a *admission) route(j *job.Job, queue *config.Queue, route []*config.Queue) (string, *job.Spec, error) {
+	route = append(slices.Clip(route), queue)
 	var causes []string
-	mayWait := false
+	mayWait, unpaid := false, false
 	for _, name := range queue.Destinations {
 		name, _, _ = strings.Cut(name, "@")
-		next := s.config.Queues[name]
-		if next == nil || slices.Contains(route, name) {
+		next := a.config.Queues[name]
+		if next == nil || slices.Contains(route, next) {
 			continue
 		}
-		reached, spec, err := s.enter(j, next, route)
+		reached, spec, err := a.enter(j, next, route)
 		if err == nil {
 			return reached, spec, nil
 		}
 		// A queue that is disabled refuses new jobs, but must not cost a user one that was accepted.
-		mayWait = mayWait || errors.Is(err, errNotYet) || !next.Enabled && s.Job(j.ID) != nil
+		mayWait = mayWait || errors.Is(err, errNotYet) || !next.Enabled && a.was != nil
+		unpaid = unpaid || errors.Is(err, errUnpaid)
 		causes = append(causes, name+": "+err.Error())
 	}
 	if len(causes) == 0 {
@@ -60,18 +62,20 @@ func (s *State) route(j *job.Job, queue *config.Queue, route []string) (string, 
 	}
 	refusal := api.Errorf(api.NoRoute, "Job rejected by all possible destinations of %s (%s)", queue.Name, strings.Join(causes, "; "))
 	if mayWait {
-		refusal = notYet(refusal)
+		refusal = marked(refusal, errNotYet)
+	} else if unpaid {
+		refusal = marked(refusal, errUnpaid)
 	}
 	return "", nil, refusal
 }
 
 // stay returns the Spec of a job that waits in a routing queue, if that has room for it.
-func (s *State) stay(j job.Job, queue *config.Queue) (spec *job.Spec, err error) {
-	if j.Spec, err = s.complete(*j.Spec, queue); err != nil {
+func (a *admission) stay(j job.Job, queue *config.Queue) (spec *job.Spec, err error) {
+	if j.Spec, err = a.complete(*j.Spec, queue); err != nil {
 		return nil, err
 	}
 	j.Queue = queue.Name
-	return j.Spec, cmp.Or(s.checkQueued(&j, queue), s.checkBudget(&j))
+	return j.Spec, cmp.Or(a.checkQueued(&j, queue), a.checkBudget(&j))
 }
 
 // routeWaiting passes on the jobs that a routing queue has kept, once it is started and a destination takes them.
@@ -95,23 +99,26 @@ func (s *State) routeWaiting(now int64) {
 	for _, id := range ready {
 		j := s.Job(id)
 		switch {
-		case j == nil || !s.config.Queues[j.Queue].Routes():
+		case j == nil || j.Holds != 0 || !s.config.Queues[j.Queue].Routes():
 		case refused != nil && j.Spec == refused.Spec && j.Queue == refused.Queue && weight(j) == weight(refused), !s.passOn(now, j):
 			refused, s.routing.refused[id] = j, struct{}{}
 		}
 	}
 }
 
-// passOn moves a job out of a routing queue, or drops it. It reports false if the job must wait.
+// passOn moves a job out of a routing queue, or holds or drops it. It reports false if the job must wait.
 func (s *State) passOn(now int64, waiting *job.Job) bool {
+	a := &admission{State: s, door: doorRoute, now: now, was: waiting, elements: s.requeuedElements(waiting)}
 	j := editable(waiting)
-	switch _, err := s.admit(j); {
+	switch err := a.admit(j); {
+	case errors.Is(err, errUnpaid):
+		s.holdUnpaid(now, *waiting, err)
 	case err != nil:
 		s.emit(Event{Time: now, Deleted: &deletion{ID: j.ID, Comment: err.Error()}})
 	case j.Queue == waiting.Queue:
 		return false
 	default:
-		s.replace(now, j)
+		a.store(j)
 	}
 	return true
 }

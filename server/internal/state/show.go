@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,10 +25,15 @@ func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.Objec
 	case api.Sched:
 		page.Records = []attr.Record{{Name: "default", Attrs: c.showSched()}}
 	case api.Node, api.Vnode:
-		s.listNodes(&page, query)
+		s.listNodes(now, caller, &page, query)
 	case api.Queue:
 		assigned := s.assigned()
-		list(&page, query, c.Queues, func(q *config.Queue) attr.List { return s.showQueue(q, assigned[q.Name], query.Settable) })
+		list(&page, query, c.Queues, func(q *config.Queue) attr.List {
+			if r := c.Reservations[q.Reservation]; r != nil && !s.showsReservation(caller, r) {
+				return nil
+			}
+			return s.showQueue(q, assigned[q.Name], query.Settable)
+		})
 	case api.Resource:
 		list(&page, query, c.resourcesNamed(query.Names), shown(config.ResourceAttributes))
 	case api.Hook:
@@ -39,10 +43,17 @@ func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.Objec
 		list(&page, query, c.Hooks, shown(config.HookAttributes))
 	case api.Account:
 		list(&page, query, c.Accounts, func(a *config.Account) attr.List { return s.showAccount(caller, a, query.Settable) })
+	case api.Project:
+		list(&page, query, c.Projects, func(p *config.Project) attr.List {
+			if !caller.Privileged() && !p.Users.Admits(caller.User) {
+				return nil
+			}
+			return shown(config.ProjectAttributes)(p)
+		})
 	case api.User:
 		list(&page, query, c.Users, shown(config.UserAttributes))
 	case api.Resv:
-		s.listReservations(now, &page, query.Names)
+		s.listReservations(now, caller, &page, query.Names)
 	default:
 		return page, api.Errorf(api.InvalidRequest, "Invalid request: there is no list of %+.40q", query.Object)
 	}
@@ -60,7 +71,7 @@ func list[T any](page *api.ObjectPage, query api.ObjectQuery, objects map[string
 		names = all
 	}
 	for _, name := range names {
-		name, _, _ = strings.Cut(name, "@")
+		name = withoutServer(query.Object, name)
 		var attrs attr.List
 		if object := objects[name]; object != nil {
 			attrs = show(object)
@@ -95,7 +106,7 @@ func (s *State) assigned() map[string]selectspec.Resources {
 	sums := map[string]selectspec.Resources{}
 	for id := range s.active {
 		j := s.Job(id)
-		for _, resource := range j.Spec.Resources {
+		for _, resource := range j.Spec.HeldResources(j.Held()).Without("vmem").WithDefaults(j.Spec.Resources) {
 			if def, _ := s.config.Catalogue.Find(resource.Name); def.Consumable || def.Name == "nodect" || def.Name == "mpiprocs" {
 				sums[""], sums[j.Queue] = plus(sums[""], resource), plus(sums[j.Queue], resource)
 			}
@@ -155,7 +166,7 @@ func (s *State) showQueue(queue *config.Queue, assigned selectspec.Resources, se
 }
 
 func (s *State) showAccount(caller Caller, account *config.Account, settable bool) attr.List {
-	if !caller.Privileged() && !isMember(account, caller.User) {
+	if !caller.Privileged() && !account.Users.Admits(caller.User) {
 		return nil
 	}
 	out := shown(config.AccountAttributes)(account)
@@ -172,64 +183,4 @@ func (s *State) showAccount(caller Caller, account *config.Account, settable boo
 	add("promised", func(b api.Balance) int64 { return b.Promised })
 	add("left", func(b api.Balance) int64 { return max(b.Budget-b.Spent-b.Promised, 0) })
 	return out
-}
-
-func (s *State) listReservations(now int64, page *api.ObjectPage, names []string) {
-	var chosen []*Reservation
-	for _, name := range names {
-		if r, err := s.reservation(name); err != nil {
-			page.Errors = append(page.Errors, api.AsError(err))
-		} else {
-			chosen = append(chosen, r)
-		}
-	}
-	if len(names) == 0 {
-		chosen = slices.DeleteFunc(sortedValues(s.config.Reservations), func(r *Reservation) bool { return r.Closed })
-		slices.SortFunc(chosen, func(a, b *Reservation) int { return cmp.Compare(a.Seq, b.Seq) })
-	}
-	for _, r := range chosen {
-		var out attr.List
-		out.AddText("Reserve_Name", cmp.Or(r.Name, "NULL"))
-		out.AddText("Reserve_Owner", r.Spec.User+"@"+r.Spec.Host)
-		name, substate := s.reservationState(now, r)
-		out.AddText("reserve_state", name)
-		out.AddNumber("reserve_substate", substate)
-		out.AddTime("reserve_start", r.Start)
-		out.AddTime("reserve_end", r.End)
-		out.AddNumber("reserve_duration", r.End-r.Start)
-		out.AddText("queue", r.ID)
-		out.AddResources("Resource_List", r.Spec.Resources)
-		out.AddText("schedselect", r.Spec.Select.String())
-		out.AddText("resv_nodes", s.execVnode(r.Placement, r.Spec.Select))
-		out.AddText("Authorized_Users", strings.Join(s.config.Queues[r.ID].Rules.Users.Entries, ","))
-		out.AddText("server", s.name)
-		out.AddTime("ctime", r.Created)
-		out.AddText("euser", r.Spec.User)
-		page.Records = append(page.Records, attr.Record{Name: r.ID + "." + s.name, Attrs: out})
-	}
-}
-
-// reservationState returns PBS's name and number for how a reservation stands.
-func (s *State) reservationState(now int64, r *Reservation) (string, int64) {
-	for _, other := range s.config.Reservations {
-		if other.Maintenance && !r.Maintenance && other.overlaps(r) {
-			return "RESV_IN_CONFLICT", 12
-		}
-	}
-	for _, chunk := range r.Placement {
-		for _, slice := range chunk.Slices {
-			if h := s.hosts[chunk.Host]; !r.Maintenance && (h == nil || !h.serves(slice.Vnode)) {
-				return "RESV_DEGRADED", 10
-			}
-		}
-	}
-	if now >= r.Start {
-		return "RESV_RUNNING", 5
-	}
-	return "RESV_CONFIRMED", 2
-}
-
-func (h *Host) serves(index int) bool {
-	offline, _ := h.Offline(index)
-	return !offline && !h.Down
 }

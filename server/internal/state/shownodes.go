@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -18,52 +17,7 @@ import (
 
 const hostsPerPage = 64
 
-// load is what runs on one vnode.
-type load struct {
-	vnode.Slice
-	jobs      []string             // JOB/CORE for each core in use
-	custom    selectspec.Resources // the site's own consumables, on a chunk's first vnode
-	exclusive bool
-}
-
-func (s *State) loads(h *Host) []load {
-	loads := make([]load, len(h.Hardware.Vnodes))
-	for _, j := range s.RunsOn(h.Hardware.Name) {
-		id := j.ID.On(s.name)
-		for _, chunk := range j.Run.Placement {
-			if chunk.Host != h.Hardware.Name {
-				continue
-			}
-			for _, slice := range chunk.Slices {
-				if j.Run.Paused {
-					slice.CPUs = 0 // it keeps its memory and GPUs
-				}
-				loads[slice.Vnode].add(id, slice, j.Spec.Place.Sharing >= selectspec.Excl)
-			}
-			for _, resource := range j.Spec.Select[chunk.Term].Resources {
-				if def := s.config.Resources[resource.Name]; def != nil && def.Consumable && len(chunk.Slices) > 0 {
-					first := &loads[chunk.Slices[0].Vnode]
-					first.custom = plus(first.custom, resource)
-				}
-			}
-		}
-		for i := range loads {
-			loads[i].exclusive = loads[i].exclusive || j.Spec.Place.Sharing == selectspec.ExclHost
-		}
-	}
-	return loads
-}
-
-func (l *load) add(id string, slice vnode.Slice, exclusive bool) {
-	for core := range max(slice.CPUs, 1) {
-		if entry := id + "/" + strconv.Itoa(l.CPUs+core); len(l.jobs) == 0 || l.jobs[len(l.jobs)-1] != entry {
-			l.jobs = append(l.jobs, entry)
-		}
-	}
-	l.CPUs, l.GPUs, l.Mem, l.exclusive = l.CPUs+slice.CPUs, l.GPUs+slice.GPUs, l.Mem+slice.Mem, l.exclusive || exclusive
-}
-
-func (s *State) listNodes(page *api.ObjectPage, query api.ObjectQuery) {
+func (s *State) listNodes(now int64, caller Caller, page *api.ObjectPage, query api.ObjectQuery) {
 	names := s.NodeNames(query.Names)
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(s.hosts))
@@ -80,9 +34,9 @@ func (s *State) listNodes(page *api.ObjectPage, query api.ObjectQuery) {
 		case query.Settable:
 			page.Records = append(page.Records, h.settable(index)...)
 		case index == momapi.WholeHost && query.Object == api.Node:
-			page.Records = append(page.Records, attr.Record{Name: h.Hardware.Name, Attrs: showVnodes(h, h.Hardware.Name, 0, s.loads(h))})
+			page.Records = append(page.Records, attr.Record{Name: h.Hardware.Name, Attrs: showVnodes(h, h.Hardware.Name, 0, s.loads(now, caller, h))})
 		default:
-			loads := s.loads(h)
+			loads := s.loads(now, caller, h)
 			for i := range loads {
 				if name := h.Hardware.Vnodes[i].Name; index == i || index == momapi.WholeHost {
 					page.Records = append(page.Records, attr.Record{Name: name, Attrs: showVnodes(h, name, i, loads[i:i+1])})
@@ -108,14 +62,11 @@ func (h *Host) settable(index int) (records []attr.Record) {
 // showVnodes shows the vnodes that have loads, from the first on, as one: a single vnode, or a whole host.
 func showVnodes(h *Host, name string, first int, loads []load) (out attr.List) {
 	vnodes := h.Hardware.Vnodes[first : first+len(loads)]
-	var has, held vnode.Slice
+	has := sizeOf(vnodes)
+	var held load
 	var custom selectspec.Resources
-	for i, v := range vnodes {
-		has.CPUs, has.Mem = has.CPUs+v.CPUs, has.Mem+v.Mem
-		if v.GPU != nil {
-			has.GPUs++
-		}
-		held.CPUs, held.GPUs, held.Mem = held.CPUs+loads[i].CPUs, held.GPUs+loads[i].GPUs, held.Mem+loads[i].Mem
+	for i := range vnodes {
+		held.take(loads[i].Slice)
 		for _, resource := range loads[i].custom {
 			custom = plus(custom, resource)
 		}
@@ -134,8 +85,14 @@ func showVnodes(h *Host, name string, first int, loads []load) (out attr.List) {
 			out.Add("jobs", "", attr.Item, entry)
 		}
 	}
+	var reservations []string
+	for _, load := range loads {
+		reservations = append(reservations, load.reservations...)
+	}
+	slices.Sort(reservations)
+	out.AddText("resv", strings.Join(slices.Compact(reservations), ", "))
 	out.AddResources("resources_available", h.available(name, vnodes, has))
-	assigned := amountsOf(held, true)
+	assigned := amountsOf(held.Slice, true)
 	out.AddResources("resources_assigned", append(assigned, custom...).Sorted())
 	out.AddResources("reserve_per_gpu", h.Node.Reserve)
 	out.AddText("queue", h.Node.Queue)
@@ -150,6 +107,17 @@ func showVnodes(h *Host, name string, first int, loads []load) (out attr.List) {
 	}
 	out.AddTime("last_state_change_time", h.Changed)
 	return out
+}
+
+func sizeOf(vnodes []vnode.Vnode) (size vnode.Slice) {
+	for _, v := range vnodes {
+		size.CPUs += v.CPUs
+		size.Mem += v.Mem
+		if v.GPU != nil {
+			size.GPUs++
+		}
+	}
+	return size
 }
 
 func amountsOf(slice vnode.Slice, inKB bool) selectspec.Resources {
@@ -185,7 +153,7 @@ func (h *Host) available(name string, vnodes []vnode.Vnode, has vnode.Slice) sel
 // condition returns PBS's state of some vnodes together: that of the most usable. The comment gives each one's reason.
 func (h *Host) condition(first int, loads []load) (state, comment string) {
 	var comments []string
-	allOffline, anyFree, allExclusive := true, false, true
+	allOffline, anyFree, allExclusive, allReserved := true, false, true, true
 	for i, load := range loads {
 		v := h.Hardware.Vnodes[first+i]
 		offline, reason := h.Offline(first + i)
@@ -198,6 +166,7 @@ func (h *Host) condition(first int, loads []load) (state, comment string) {
 		allOffline = allOffline && offline
 		anyFree = anyFree || !offline && !load.exclusive && load.CPUs < v.CPUs
 		allExclusive = allExclusive && (offline || load.exclusive)
+		allReserved = allReserved && (offline || load.reservations != nil)
 	}
 	switch {
 	case h.Down && allOffline:
@@ -208,6 +177,8 @@ func (h *Host) condition(first int, loads []load) (state, comment string) {
 		state = "offline"
 	case anyFree:
 		state = "free"
+	case allReserved:
+		state = "resv-exclusive"
 	case allExclusive:
 		state = "job-exclusive"
 	default:

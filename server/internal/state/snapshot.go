@@ -13,11 +13,12 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/report"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
 
-// Version is the version of snapshots and events.
-const Version = 1
+// Version is the version of snapshots and events. Version 2 only adds to 1, which is read as it is.
+const Version = 2
 
 // jobsPerList is large, since each list holds anew the Specs that its jobs share.
 const jobsPerList = 32768
@@ -37,6 +38,7 @@ type header struct {
 	Sched    sched.Saved        `cbor:"12,keyasint,omitempty"`
 	Jobs     int                `cbor:"13,keyasint,omitempty"`
 	Replies  replies            `cbor:"14,keyasint,omitempty"`
+	Seeded   report.Coverage    `cbor:"15,keyasint,omitempty"`
 }
 
 // Snapshot is the state at one moment. It may be read while the state goes on.
@@ -52,7 +54,7 @@ func (s *State) Snapshot() Snapshot {
 	return Snapshot{Jobs: jobs.all, head: header{
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: slices.Clone(s.replies),
-		Ticked: s.ticked, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
+		Ticked: s.ticked, Seeded: s.seeded, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
 	}}
 }
 
@@ -128,6 +130,11 @@ func (stored *Stored) Load(jobs iter.Seq2[job.List, error]) (*State, error) {
 		s.loadJobs(list)
 	}
 	s.sched.Load(s.time, stored.head.Sched)
+	for _, j := range s.Active() {
+		if stop := j.Run.Stop; stop != nil { // version 1 has that only for preempted jobs
+			s.sched.Leaving(s.time, j.ID, stop.Grace)
+		}
+	}
 	return s, nil
 }
 
@@ -143,9 +150,9 @@ func fromHeader(head header) *State {
 	s.applyHosts(s.time, head.Hosts)
 	s.config = s.config.with(Objects{Reservations: reservations})
 	for _, r := range sortedValues(reservations) {
-		s.sched.SetReservation(s.time, r.scheduled())
+		s.applyReservation(s.time, nil, r)
 	}
-	s.config.Revision, s.lastSeq = head.Revision, head.LastSeq
+	s.config.Revision, s.lastSeq, s.seeded = head.Revision, head.LastSeq, head.Seeded
 	maps.Copy(s.spent, head.Spent)
 	return s
 }

@@ -11,7 +11,7 @@ import (
 
 func TestASnapshotIsNotTouchedByLaterChanges(t *testing.T) {
 	for seed := range uint64(10) {
-		random, c := rand.New(rand.NewPCG(seed, 0)), newCluster(t, busySite)
+		random, c := rand.New(rand.NewPCG(seed, 0)), newBusyCluster(t)
 		act := func(round string) {
 			for i := range 100 {
 				c.act(random)

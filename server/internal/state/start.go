@@ -21,7 +21,7 @@ func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
 	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
 		s.emit(Event{Time: now})
 	}
-	s.closeReservations(now)
+	s.advanceReservations(now)
 	s.routeWaiting(now)
 	for plan := s.sched.Pass(now); len(plan) > 0; plan = s.sched.Pass(now) {
 		if s.carryOut(now, plan); !patient() {
@@ -80,6 +80,9 @@ func (s *State) start(now int64, start sched.Start) {
 		Started:   now,
 		Walltime:  cmp.Or(start.Walltime, j.Spec.Walltime()),
 		Vetting:   hookrun.Any(s.config.HookList, hooks.RunJob) || s.outrun(j.ID),
+	}
+	if j.Spec.Holding.Least != (job.Amount{}) {
+		j.Run.Held = s.sched.Held(j.Spec, start.Placement)
 	}
 	j.Comment = ranAt(j.Run)
 	s.putRun(&j)

@@ -11,6 +11,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/report"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
 
@@ -28,6 +29,7 @@ type State struct {
 	jobs    table
 	members members.Registry
 	spent   map[string]amounts // by account
+	seeded  report.Coverage
 	replies replies
 	ticked  int64
 	sched   *sched.Scheduler
@@ -35,6 +37,10 @@ type State struct {
 	// These follow from the above, and are rebuilt when a snapshot is loaded.
 	counts     map[string]*Counts // by queue
 	holdings   map[holder]*holding
+	promised   map[string]promises // by account
+	hostNames  map[string][]string // by hostname.Key
+	labels     map[label]string    // as hosts spell them
+	rosters    rosters
 	active     set[job.ID]
 	runsOn     map[string]set[job.ID]
 	dependents map[job.ID][]job.ID
@@ -84,6 +90,9 @@ func New() *State {
 		sched:      sched.New(),
 		counts:     map[string]*Counts{},
 		holdings:   map[holder]*holding{},
+		promised:   map[string]promises{},
+		hostNames:  map[string][]string{},
+		labels:     map[label]string{},
 		active:     set[job.ID]{},
 		runsOn:     map[string]set[job.ID]{},
 		dependents: map[job.ID][]job.ID{},

@@ -36,6 +36,7 @@ func (s *State) applyStopped(now int64, order stop) {
 		order.Stop.Grace, order.Stop.Since = grace, earlier.Since
 	}
 	j.State, j.Run.Stop, j.Comment = job.Exiting, &order.Stop, order.Stop.Comment
+	s.sched.Leaving(now, j.ID, order.Stop.Grace)
 	s.putRun(j)
 	if j.ID.IsSubjob() {
 		s.elementMoved(now, was, j)
@@ -47,6 +48,9 @@ func (s *State) applyStopped(now int64, order stop) {
 
 func (s *State) preempt(now int64, order sched.Preempt) {
 	comment := "Preempted for job " + order.For.On(s.name)
+	if !s.config.Server.QueryOtherJobs {
+		comment = "Preempted for another job"
+	}
 	if order.Mode == "suspend" {
 		s.setPaused(now, pause{ID: order.Job, Paused: true, Comment: comment + ", and suspended"})
 		return

@@ -13,80 +13,85 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 )
 
-// Request is a submission, once hooks have seen it.
-type Request struct {
-	*api.Submission
-	Hooked      []attr.Setting // those of its Settings that hooks made
-	Script, Env Blob           // with no Content if it is already stored
-}
-
-// Submit queues a new job, and returns it with any warnings.
-func (s *State) Submit(now int64, caller Caller, request Request) (*job.Job, []string, error) {
+// submit queues a new job.
+func (a *admission) submit(p *Proposal) (Admitted, error) {
+	submission := p.submission
 	j := &job.Job{
-		ID: job.ID{Seq: s.nextSeq(), Index: job.Single}, Name: "STDIN", Created: now, Modified: now,
-		Arguments: request.Arguments, Script: request.Script.Digest, Env: request.Env.Digest,
-		Spec: &job.Spec{
-			Server: s.name, User: caller.User, Groups: caller.Groups, Host: caller.Host, WorkDir: request.WorkDir,
-			Project: job.DefaultProject, Command: request.Command, Terminal: request.Terminal,
-		},
+		ID: job.ID{Seq: a.nextSeq(), Index: job.Single}, Name: "STDIN", Created: a.now, Modified: a.now,
+		Arguments: submission.Arguments, Script: p.Script.Digest, Env: p.Env.Digest, Spec: a.specFor(a.caller),
 	}
-	if len(caller.Groups) > 0 {
-		j.Spec.Group = caller.Groups[0]
+	j.Spec.WorkDir, j.Spec.Command, j.Spec.Terminal = submission.WorkDir, submission.Command, submission.Terminal
+	if int64(a.jobs.count) >= a.config.Server.MaxUnfinished {
+		return Admitted{}, api.Errorf(api.TooManyJobs, "the server has reached its max_unfinished_jobs, %d; submit again when some have ended, or use an array",
+			a.config.Server.MaxUnfinished)
 	}
-	if err := s.checkSubmitter(caller, j.Spec); err != nil {
-		return nil, nil, err
-	}
-	if err := s.set(caller, j, request.Settings, request.Hooked); err != nil {
-		return nil, nil, err
+	if err := a.set(j, p); err != nil {
+		return Admitted{}, err
 	}
 	if j.Array != nil {
 		j.ID.Index = job.WholeArray
 	}
-	j.Queue = cmp.Or(j.Queue, s.config.Server.DefaultQueue)
+	j.Queue = cmp.Or(j.Queue, a.config.Server.DefaultQueue)
 	j.Spec.Origin, j.Spec.NoRerun = j.Queue, j.Spec.NoRerun || j.Spec.Terminal != nil
-	if err := s.checkJob(j); err != nil {
-		return nil, nil, err
+	if err := a.checkJob(j); err != nil {
+		return Admitted{}, err
 	}
-	warnings, err := s.admit(j)
+	a.separateOutputs(j)
+	if err := a.admit(j); err != nil {
+		return Admitted{}, err
+	}
+	depends := j.Blocked()
+	others, err := a.link(a.caller, j)
 	if err != nil {
-		return nil, nil, err
+		return Admitted{}, err
 	}
-	others, err := s.link(caller, j)
-	if err != nil {
-		return nil, nil, err
+	if depends {
+		j.Holds = holdsOnceMet(j)
 	}
-	for _, blob := range [...]Blob{request.Script, request.Env} {
+	if submission.Quiet {
+		for _, spec := range specsOf(j) {
+			spec.Warnings = slices.Concat(submission.Warnings, a.warnings)
+		}
+		a.warnings = nil
+	}
+	for _, blob := range [...]Blob{p.Script, p.Env} {
 		if blob.Content != nil {
-			s.emit(Event{Time: now, Blob: &blob})
+			a.emit(Event{Time: a.now, Blob: &blob})
 		}
 	}
-	j.Spec = s.specs.share(j.Spec)
-	s.emit(Event{Time: now, Submitted: (*job.Shared)(j)})
+	a.store(j)
 	for _, other := range others {
-		s.replace(now, other)
+		a.amend(a.now, *other)
 	}
-	return j, append(warnings, advise(j)...), nil
+	return Admitted{ID: j.ID.On(a.name), Job: j, Warnings: a.warnings}, nil
+}
+
+// specFor returns a request that has only its owner.
+func (s *State) specFor(caller Caller) *job.Spec {
+	spec := &job.Spec{Server: s.name, User: caller.User, Groups: caller.Groups, Host: caller.Host, Project: job.DefaultProject}
+	if len(caller.Groups) > 0 {
+		spec.Group = caller.Groups[0]
+	}
+	return spec
 }
 
 func (s *State) nextSeq() uint64 { return max(s.lastSeq+1, uint64(s.config.Server.NextJobNumber)) }
 
-func (s *State) checkSubmitter(caller Caller, spec *job.Spec) error {
+func (s *State) checkSubmitter(caller Caller) error {
 	server := s.config.Server
-	switch {
-	case (caller.UID == 0 || caller.User == "root") && !caller.Founder && !config.Matches(server.Roots, caller.User, caller.Host):
+	if (caller.UID == 0 || caller.User == "root") && !caller.Founder && !config.Matches(server.Roots, caller.User, caller.Host) {
 		return api.Errorf(api.BadUser, "Bad UID for job execution: root may not run jobs; submit as another user, or add root to the server's acl_roots")
-	case int64(s.jobs.count) >= server.MaxUnfinished:
-		return api.Errorf(api.TooManyJobs, "the server has reached its max_unfinished_jobs, %d; submit again when some have ended, or use an array", server.MaxUnfinished)
 	}
-	return checkACLs(server.Rules, spec, "the server")
+	return checkACLs(server.Rules, &job.Spec{User: caller.User, Groups: caller.Groups, Host: caller.Host}, "the server")
 }
 
-// set applies settings to a job that has a Spec of its own.
-func (s *State) set(caller Caller, j *job.Job, settings, hooked []attr.Setting) error {
-	holds := j.Holds
-	for _, typed := range settings {
+// set applies a proposal's settings to a job that has a Spec of its own.
+func (a *admission) set(j *job.Job, p *Proposal) error {
+	caller := a.caller
+	for _, typed := range p.settings {
+		holds, priority := j.Holds, j.Spec.Priority
 		def, setting, err := job.Attributes.Resolve(typed)
-		byHook := slices.Contains(hooked, typed)
+		byHook := slices.Contains(p.hooked, typed)
 		switch {
 		case err != nil:
 			return api.Errorf(api.UnknownAttribute, "Undefined attribute %v", err)
@@ -95,7 +100,7 @@ func (s *State) set(caller Caller, j *job.Job, settings, hooked []attr.Setting) 
 		case j.State.Active() && (!def.WhileRunning || def.Keyed && !strings.EqualFold(setting.Key, "walltime")):
 			return api.Errorf(api.JobRunning, "Cannot modify attribute while job running  %s", setting.FullName())
 		}
-		if err := def.Set(j, setting, s.config.Catalogue); err != nil {
+		if err := def.Set(j, setting, a.config.Catalogue); err != nil {
 			return badSetting(setting, err)
 		}
 		if (j.Holds^holds)&^job.UserHold != 0 && !byHook {
@@ -103,7 +108,9 @@ func (s *State) set(caller Caller, j *job.Job, settings, hooked []attr.Setting) 
 				return err
 			}
 		}
-		holds = j.Holds
+		if order := a.config.Server.JobOrder; j.Spec.Priority != priority && j.Spec.Priority != 0 && order != "fair" && !byHook {
+			return badSetting(setting, fmt.Errorf("this server's job_order is %s, which -p cannot change; leave it out, and swap your jobs with qorder", order))
+		}
 	}
 	return nil
 }
@@ -149,16 +156,19 @@ func (s *State) checkJob(j *job.Job) error {
 
 const arrayTooLarge api.Code = 15107
 
-// advise returns warnings about a job that will run, though perhaps not as its owner thinks.
-func advise(j *job.Job) (warnings []string) {
-	if checkpoint := j.Spec.Checkpoint; checkpoint != "" && checkpoint != "n" && checkpoint != "u" {
-		warnings = append(warnings, "no job is checkpointed, so -c has no effect; use -W warn=USR1@300 to save work in time")
+// separateOutputs gives each element of an array a file of its own. Appending to one would lose lines on NFS.
+func (a *admission) separateOutputs(j *job.Job) {
+	if j.Array == nil || j.Array.All.Len() == 1 {
+		return
 	}
-	for _, path := range slices.Compact([]string{j.Output, j.Error}) {
-		shared := path != "" && path != "/dev/null" && !strings.HasSuffix(path, "/") && !strings.Contains(path, job.IndexMark)
-		if j.Array != nil && j.Array.All.Len() > 1 && shared {
-			warnings = append(warnings, fmt.Sprintf("all elements write to %q; put %s in its name, or give a folder", path, job.IndexMark))
+	for _, path := range []*string{&j.Output, &j.Error} {
+		device := strings.HasPrefix(*path, "/dev/") && !strings.HasPrefix(*path, "/dev/shm/")
+		if *path == "" || device || strings.HasSuffix(*path, "/") || strings.Contains(*path, job.IndexMark) {
+			continue
+		}
+		*path += "." + job.IndexMark
+		if path == &j.Output || j.Error != j.Output {
+			a.warn("each element writes a file of its own, %+q; to choose the names, put %s in them", *path, job.IndexMark)
 		}
 	}
-	return warnings
 }

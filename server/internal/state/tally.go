@@ -2,9 +2,9 @@ package state
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/kerf-hpc/kerf/internal/job"
-	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
 // Counts is a number of jobs in each state. An array counts once.
@@ -39,35 +39,46 @@ func (s *State) Counts(queue string) Counts {
 	return Counts{}
 }
 
-// holder is everything that a limit or a budget tells jobs apart by.
+// holder is everything that a limit tells jobs apart by.
 type holder struct {
-	queue, user, group, project, account string
+	queue, user, group, project string // a reservation has no queue
 	// spare marks a waiting job's further queues, where only each queue's own limits count it.
-	spare bool
+	spare   bool
+	prepaid bool // the server's limits count what its reservation holds
 }
 
 // holding is what the unfinished jobs of one holder add up to.
 type holding struct {
-	jobs     int64
-	asked    amounts
-	promised amounts // each amount times its walltime
+	jobs    int64
+	amounts amounts
 }
 
 type amounts map[string]int64
 
-func holderOf(j *job.Job) holder {
-	return holder{j.Queue, j.Spec.User, j.Spec.Group, j.Spec.Project, j.Spec.Account, false}
+func holderOf(queue string, spec *job.Spec) holder {
+	return holder{queue: queue, user: spec.User, group: spec.Group, project: spec.Project, prepaid: spec.Holding.Prepaid}
 }
 
-// claims yields each holder that a job counts for, with what it asks for there.
-func claims(j *job.Job) iter.Seq2[holder, *job.Spec] {
-	return func(yield func(holder, *job.Spec) bool) {
-		key := holderOf(j)
-		if !yield(key, j.Spec) || j.State.Active() {
+// claim is a job in one of its queues.
+type claim struct {
+	spec *job.Spec
+	held job.Amount
+}
+
+// claims yields each holder that a job counts for, with what it holds or will hold there.
+func claims(j *job.Job) iter.Seq2[holder, claim] {
+	return func(yield func(holder, claim) bool) {
+		if j.State.Active() || j.Spec.Others == nil {
+			yield(holderOf(j.Queue, j.Spec), claim{j.Spec, j.Held()})
 			return
 		}
-		for i, other := range j.Spec.Others {
-			if key.queue, key.spare = j.Spec.Queues[i+1], true; !yield(key, other) {
+		specs := specsOf(j)
+		// To name a reservation first must not hide a job from the server's limits.
+		counted := max(0, slices.IndexFunc(specs, func(spec *job.Spec) bool { return !spec.Holding.Prepaid }))
+		for i, spec := range specs {
+			key := holderOf(j.Spec.Queues[i], spec)
+			key.spare = i != counted
+			if !yield(key, claim{spec, spec.Holding.Least}) {
 				return
 			}
 		}
@@ -85,8 +96,6 @@ func weight(j *job.Job) int64 {
 	return 1
 }
 
-func longestRun(spec *job.Spec) int64 { return max(spec.Walltime(), spec.Resources.N("max_walltime")) }
-
 // put is the one place where a job's record is replaced, so that every index follows it.
 func (s *State) put(j *job.Job) {
 	old := s.Job(j.ID)
@@ -102,11 +111,11 @@ func (s *State) put(j *job.Job) {
 	}
 	s.count(old, -1)
 	s.count(j, +1)
-	if old != nil && j != nil && old.Spec == j.Spec && old.Queue == j.Queue && j.Spec.Others == nil {
+	if countAlike(old, j) {
 		s.hold(j, weight(j)-weight(old))
 	} else {
-		s.hold(old, -weight(old))
 		s.hold(j, weight(j))
+		s.hold(old, -weight(old))
 	}
 	switch was, is := old != nil && old.State.Active(), j != nil && j.State.Active(); {
 	case is && !was:
@@ -114,6 +123,11 @@ func (s *State) put(j *job.Job) {
 	case was && !is:
 		s.vacate(old)
 	}
+}
+
+func countAlike(a, b *job.Job) bool {
+	return a != nil && b != nil && a.Spec == b.Spec && a.Queue == b.Queue &&
+		a.State.Active() == b.State.Active() && (a.Holds^b.Holds)&job.UnpaidHold == 0
 }
 
 func (s *State) count(j *job.Job, delta int) {
@@ -132,28 +146,25 @@ func (s *State) hold(j *job.Job, jobs int64) {
 	if jobs == 0 {
 		return
 	}
-	for key, spec := range claims(j) {
-		s.holdFor(key, spec, jobs)
+	for key, claim := range claims(j) {
+		s.holdFor(key, claim, jobs)
 	}
+	s.promise(j, jobs)
 }
 
-func (s *State) holdFor(key holder, spec *job.Spec, jobs int64) {
+func (s *State) holdFor(key holder, claim claim, jobs int64) {
 	held := s.holdings[key]
 	if held == nil {
-		held = &holding{asked: amounts{}, promised: amounts{}}
+		held = &holding{amounts: amounts{}}
 		s.holdings[key] = held
 	}
-	if held.jobs += jobs; held.jobs == 0 {
+	held.jobs += jobs
+	if held.jobs == 0 {
 		delete(s.holdings, key)
 		return
 	}
-	for _, resource := range spec.Resources {
-		if resource.Value.Type.Numeric() {
-			held.asked[resource.Name] += jobs * resource.Value.N
-		}
-		if resource.Value.Type == selectspec.Long && key.account != "" && !key.spare {
-			held.promised[resource.Name] += jobs * resource.Value.N * longestRun(spec)
-		}
+	for resource := range claim.spec.Amounts(claim.held) {
+		held.amounts[resource.Name] += jobs * resource.Value.N
 	}
 }
 

@@ -107,8 +107,10 @@ func (s *State) WakeAt() int64 {
 		consider(s.timers[0].at)
 	}
 	for _, r := range s.config.Reservations {
-		if !r.Closed {
+		if !r.Closed && r.Begun {
 			consider(r.End)
+		} else if !r.Closed {
+			consider(r.Start)
 		}
 	}
 	return wake

@@ -110,7 +110,7 @@ func (f *found) addQueue(snapshot *watch.Snapshot, words filter, page int) (ids 
 		ids = append(ids, j.ID)
 		f.Queue = append(f.Queue, waiter{
 			ID: j.ID.String(), Name: j.Name, User: j.Spec.User, Queue: j.Queue, State: j.State.String(),
-			GPUs: j.Spec.Resources.N("ngpus"), Cores: j.Spec.Resources.N("ncpus"), Count: waitingIn(j), Since: j.Created,
+			GPUs: j.Counts("ngpus"), Cores: j.Counts("ncpus"), Count: waitingIn(j), Since: j.Created,
 		})
 	}
 	return ids

@@ -49,7 +49,7 @@ func (a adviser) tried(how string, c change) []api.Advice {
 func (a adviser) advise() []api.Advice {
 	advice := slices.Concat(a.freerPlace(), a.shorterWalltime())
 	// The select as typed, so that the advice looks like what the user wrote.
-	if typed, err := selectspec.Parse(a.job.Spec.Resources.Text("select"), a.st.Config().Catalogue); err == nil {
+	if typed, err := selectspec.Parse(state.AskedSelect(a.job.Spec), a.st.Config().Catalogue); err == nil {
 		advice = slices.Concat(advice, a.otherGPUs(typed))
 		for i := range typed[:min(len(typed), mostTerms)] {
 			advice = slices.Concat(advice, a.smallerChunks(typed, i), a.fewerChunks(typed, i), a.less(typed, i, "ngpus"),
@@ -168,6 +168,10 @@ func (a adviser) fewerChunks(typed selectspec.Select, i int) []api.Advice {
 func (a adviser) less(typed selectspec.Select, i int, name string) []api.Advice {
 	const gb = 1 << 30
 	term, unit := typed[i], int64(1)
+	if name == "ncpus" && i < len(a.job.Spec.Select) && a.job.Spec.Select[i].FollowsGPUs() {
+		// It names none, so the search begins from what it would get.
+		term.Resources = term.Resources.With("ncpus", selectspec.Count(a.job.Spec.Holding.Least.CPUs/int64(typed.Chunks())))
+	}
 	if name == "mem" {
 		unit = gb
 	}

@@ -6,11 +6,11 @@ from typing import Any, Dict, List, Mapping, Optional
 from . import _constants, _link, _objects
 from ._errors import BadAttributeValueError, EventIncompatibleError, UnsetAttributeNameError
 from ._link import Record
-from ._objects import Changes, job, vnode
+from ._objects import Changes, job, resv, vnode
 from ._values import pbs_env
 
 _STARTING = ("execjob_begin", "execjob_prologue", "execjob_launch")
-_OF_SOME_EVENTS = ("job", "job_o", "src_queue", "job_list", "vnode_list", "vnode_list_fail", "env", "argv", "progname", "freq")
+_OF_SOME_EVENTS = ("job", "job_o", "resv", "src_queue", "job_list", "vnode_list", "vnode_list_fail", "env", "argv", "progname", "freq")
 
 
 class Event:
@@ -35,6 +35,8 @@ class Event:
         if "job" in self._name:
             self.job = job(told.get("job_id", ""), told.get("job"), self._changes)
             vars(self.job)["_first_host"] = told.get("first_host", False)
+        if self._name == "resvsub":
+            self.resv = resv("", told.get("resv"), self._changes)
         if self._name == "modifyjob":
             self.job_o = job(told["job_id"], told.get("old_job"))
         if self._name == "movejob":

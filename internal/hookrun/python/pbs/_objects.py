@@ -13,7 +13,7 @@ from ._values import of_type, pbs_env, text, typed
 Changes = Dict[str, Optional[str]]  # by full name; None unsets
 
 _RESOURCE_LISTS = frozenset(
-    ["Resource_List", "resources_used", "resources_available", "resources_assigned", "resources_default",
+    ["Resource_List", "resources_used", "resources_held", "resources_available", "resources_assigned", "resources_default",
      "resources_max", "resources_min", "default_chunk", "max_per_host", "reserve_per_gpu", "estimated"]
 )  # fmt: skip
 _TIMES = frozenset(["ctime", "mtime", "qtime", "etime", "stime", "obittime", "Execution_Time", "reserve_start", "reserve_end"])
@@ -259,8 +259,8 @@ class vnode(_Object):
 class resv(_Object):
     _kind = "reservation"
 
-    def __init__(self, name: str, shown: Optional[Record] = None) -> None:
-        super().__init__(name, shown)
+    def __init__(self, name: str, shown: Optional[Record] = None, changes: Optional[Changes] = None) -> None:
+        super().__init__(name, shown, changes)
         vars(self)["resvid"] = name
 
 
@@ -314,7 +314,7 @@ class server(_Object):
 
     def jobs(self, qname: Optional[str] = None, username: Optional[str] = None) -> Iterator[_Job]:
         for found in _all(_Job):
-            if qname in (None, found.queue) and username in (None, text(found.Job_Owner).partition("@")[0]):
+            if qname in (None, found.queue) and username in (None, text(found.Job_Owner).rpartition("@")[0]):
                 yield found
 
     def resv(self, resvid: object) -> Optional[_Resv]:
