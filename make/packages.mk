@@ -36,7 +36,7 @@ install-built:
 		sed 's|/usr/bin/kerf|$(abspath $(PREFIX))/bin/kerf|' packaging/systemd/$$unit > $(to)/lib/systemd/system/$$unit; \
 	done; \
 	$(BIN)/kerf manual $(to)/share; \
-	cp -R --no-preserve=mode LICENSE docs/* $(to)/share/doc/kerf; \
+	cp -R --no-preserve=mode LICENSE CHANGELOG.md docs/* $(to)/share/doc/kerf; \
 	install -m 644 hooks/examples/*.py $(to)/share/doc/kerf/examples
 
 packages:

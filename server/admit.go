@@ -11,6 +11,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/pki"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
 	"github.com/kerf-hpc/kerf/server/internal/members"
@@ -114,7 +115,7 @@ func checkToken(registry members.Registry, name, secret string) (members.Token, 
 		return token, unauthorized(`%.253s is no longer a member of the cluster: give --join a new token from "kerf token"`, name)
 	case !known || token.Expired(time.Now().Unix()):
 		return token, unauthorized(`the token has expired or was withdrawn: make a new one with "kerf token"`)
-	case len(token.Hosts) > 0 && !slices.Contains(token.Hosts, name):
+	case len(token.Hosts) > 0 && hostname.Find(token.Hosts, name) == "":
 		return token, unauthorized(`the token is not for %+.253q: make one with "kerf token %s --hosts NAME"`, name, token.Role)
 	}
 	return token, nil
@@ -139,6 +140,8 @@ func decideJoin(registry members.Registry, applicant pki.Applicant, secret strin
 		switch {
 		case !hostName.MatchString(name):
 			err = unauthorized("%+.80q is no host name: give one of letters, digits, dots and dashes with --host", name)
+		case !taken && registry.Find(name) != "":
+			err = unauthorized("%s has joined already, and %s would be another name for it: give that name, or a different one, with --host", registry.Find(name), name)
 		case taken && len(token.Hosts) == 0:
 			err = unauthorized(`%[1]s has joined already: run "kerf revoke %[1]s" first, join with a token from `+
 				`"kerf token %[2]s --hosts %[1]s", or give another name with --host`, name, token.Role)

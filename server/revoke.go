@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,7 +20,9 @@ func (s *server) revoke(ctx context.Context, caller api.Caller, order clusterapi
 	silent := s.silent(ctx)
 	var moms []string
 	err = s.ChangeMembers(ctx, func(registry members.Registry) (change members.Change, err error) {
-		for _, name := range order.Names {
+		for _, typed := range order.Names {
+			name := cmp.Or(registry.Find(typed), typed)
+			change.Revoke = append(change.Revoke, name)
 			switch role := registry.Role(name); {
 			case role == "":
 				return change, api.Errorf(api.UnknownNode, `Unknown node %+.80q: give a name from "pbsnodes -a", a login host's, or a server's HOST:PORT`, name)
@@ -29,7 +32,6 @@ func (s *server) revoke(ctx context.Context, caller api.Caller, order clusterapi
 				moms = append(moms, name)
 			}
 		}
-		change.Revoke = order.Names
 		for _, secret := range order.Secrets {
 			hash := pki.Hash([]byte(secret))
 			if _, known := registry.Tokens[hash]; !known {

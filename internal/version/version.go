@@ -2,7 +2,7 @@
 package version
 
 // Number is Kerf's version.
-const Number = "0.1.0"
+const Number = "0.2.0"
 
 // PBS is the value of pbs_version. Toil picks its dialect by the word PBSPro.
 const PBS = "Kerf " + Number + " PBSPro-compatible"

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/hostname"
 )
 
 // Role is what a host may do. The zero value is that of a stranger.
@@ -69,6 +71,20 @@ type Change struct {
 	Replicated *bool      `cbor:"6,keyasint,omitzero"`
 }
 
+// Find returns the name under which a host that somebody has typed is a member, or "". A server is named by its address.
+func (r Registry) Find(typed string) string {
+	if _, exact := r.Hosts[typed]; exact {
+		return typed
+	}
+	var names []string
+	for name, host := range r.Hosts {
+		if host.Role != Server && hostname.Same(name, typed) {
+			names = append(names, name)
+		}
+	}
+	return hostname.Find(names, typed)
+}
+
 // Apply makes a change, which the leader has checked.
 func (r *Registry) Apply(c Change) {
 	if r.Hosts == nil {
@@ -121,7 +137,7 @@ func (r *Registry) remove(name string) {
 // withdrawTokens keeps a revoked host from coming back with a token that was made for it.
 func (r *Registry) withdrawTokens(name string) {
 	for hash, token := range r.Tokens {
-		i := slices.Index(token.Hosts, name)
+		i := slices.Index(token.Hosts, hostname.Find(token.Hosts, name))
 		switch {
 		case i < 0:
 		case len(token.Hosts) == 1:

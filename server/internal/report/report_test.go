@@ -2,9 +2,11 @@ package report
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -126,6 +128,33 @@ func TestGPUTimeAddsUpToCapacity(t *testing.T) {
 			t.Fatalf("%v GPU-seconds in %d s", all, to-from)
 		}
 	})
+}
+
+func TestUsageCountsWhatIsHeldOnce(t *testing.T) {
+	l := newLogs(t, t.TempDir())
+	write := func(kind byte, j *job.Job, charged bool) {
+		l.serial++
+		l.Write(accounting.Record{Serial: l.serial, Time: epoch + hour, Kind: kind, Job: j, Charged: charged})
+	}
+	alone := l.run("alice", epoch, epoch+hour, "")
+	alone.Run.Held = job.Amount{CPUs: 128, GPUs: 8, Mem: 1 << 40}
+	write(accounting.Ended, alone, false)
+	inside, reservation, operators := l.run("bob", epoch, epoch+hour, ""), l.run("bob", epoch, epoch+hour, ""), l.run("olga", epoch, epoch+hour, "")
+	inside.Queue, inside.Spec.Holding.Prepaid = "R5", true
+	reservation.Queue, reservation.Run.Held, operators.Queue = "R5", job.Amount{CPUs: 64, GPUs: 4, Mem: 1 << 30}, "R6"
+	write(accounting.Ended, inside, false)
+	write(accounting.Finished, reservation, true)
+	write(accounting.Finished, operators, false)
+	l.must(l.Close())
+	report, err := l.Usage(api.Period{}, nil, nil)
+	l.must(err)
+	var got []string
+	for _, row := range report.Rows {
+		got = append(got, fmt.Sprint(row.User, " ", row.Jobs, row.CoreSeconds/hour, row.GPUSeconds/hour, row.WorkedGPUSeconds/hour))
+	}
+	if want := []string{"alice 1 128 8 1", "bob 1 64 4 0"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func TestSeedDecays(t *testing.T) {

@@ -164,12 +164,8 @@ func (r *Replay) ended(j *job.Job, seconds int64) {
 	if j.Run.Stop != nil {
 		r.totals.preemptions++
 	}
-	for _, chunk := range j.Run.Placement {
-		for _, slice := range chunk.Slices {
-			r.totals.coreSeconds += float64(int64(slice.CPUs) * seconds)
-			r.totals.gpuSeconds += float64(int64(slice.GPUs) * (o.end - o.start))
-		}
-	}
+	r.totals.coreSeconds += float64(j.Run.Held.CPUs * seconds)
+	r.totals.gpuSeconds += float64(j.Run.Held.GPUs * (o.end - o.start))
 }
 
 // meterGPUs adds the GPUs' idle time up to a moment. Counting reads every host, so on a large cluster

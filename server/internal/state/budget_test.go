@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/config"
+	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 )
 
@@ -239,4 +241,22 @@ func TestWhatIsReservedIsNotShownAsFree(t *testing.T) {
 	if !slices.Equal(got, []string{"resv-exclusive", "R1.head", "2", "8"}) {
 		t.Errorf("the host is %q", got)
 	}
+}
+
+// Version 1 stored a reservation as a change of settings, and knew no charge for it.
+func TestAReservationOfVersion1IsKept(t *testing.T) {
+	old := newCluster(t, "")
+	id, err := old.reserve(oscar, 10, 100, "select=1:ngpus=2")
+	old.must(err)
+	r, spec := *old.config.Reservations[id], *old.config.Reservations[id].Spec
+	spec.User, spec.Holding, r.Spec = "alice", job.Holding{}, &spec
+
+	c := newCluster(t, twentySeconds+"set server max_run_res.ngpus=[u:PBS_GENERIC=1]")
+	c.Apply(Event{Time: c.now, Objects: &Objects{Queues: map[string]*config.Queue{id: old.config.Queues[id]}, Reservations: map[string]*Reservation{id: &r}}})
+	c.State = c.reloaded()
+	inside := c.submit("queue=" + id + " ngpus=2 walltime=5")
+	c.now += 10
+	c.step()
+	c.are("R", inside)
+	c.balance(0, 10)
 }
