@@ -86,7 +86,7 @@ func (l *launch) takeResources() error {
 	unknown := func(part vnode.Slice) bool {
 		return part.Vnode < 0 || part.Vnode >= len(m.host.Vnodes) || part.GPUs > 0 && m.host.Vnodes[part.Vnode].GPU == nil
 	}
-	if l.rank < 0 || slices.ContainsFunc(l.parts, unknown) {
+	if l.rank < 0 || slices.ContainsFunc(l.given(), unknown) {
 		return fmt.Errorf("%s does not have the vnodes on which the job was placed", m.host.Name)
 	}
 	for _, v := range l.gpuVnodes() {
@@ -102,17 +102,17 @@ func (l *launch) takeResources() error {
 		}
 		l.GPUs = append(l.GPUs, uuid)
 	}
-	l.Cores = m.cores.take(l.parts, nil)
+	l.Cores = m.cores.take(l.held, nil)
 	if l.GPUs != nil {
 		m.gpus.ask(gpuRequest{})
 	}
 	return nil
 }
 
-// gpuVnodes returns the vnodes whose GPUs the run holds, in the order of the PCI bus.
+// gpuVnodes returns the vnodes whose GPUs the run asked for, in the order of the PCI bus.
 func (r *run) gpuVnodes() []int {
 	var vnodes []int
-	for _, part := range r.parts {
+	for _, part := range r.given() {
 		if part.GPUs > 0 {
 			vnodes = append(vnodes, part.Vnode)
 		}

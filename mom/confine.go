@@ -136,7 +136,8 @@ func (l *launch) makeGroup() error {
 		err = group.LimitProcesses(cmp.Or(l.config.Confinement.MaxProcesses, l.processShare()))
 	}
 	if err == nil && group.Has(cgroup.Memory) && !l.m.host.Emulated {
-		err = group.LimitMemory(l.memory())
+		allowed := l.allowance()
+		err = group.LimitMemory(allowed.memory, allowed.swap)
 	}
 	if err == nil && group.Has(cgroup.CPUSet) {
 		err = group.LimitCPUs(l.m.cores.cpus(l.Cores))
@@ -149,19 +150,6 @@ func (l *launch) makeGroup() error {
 		err = fence.Raise(group, denied)
 	}
 	return err
-}
-
-// processShare divides half of the kernel's processes by cores, so that a fork bomb leaves room for the rest.
-func (l *launch) processShare() int64 {
-	const least = 2048
-	var held, all int
-	for _, part := range l.parts {
-		held += part.CPUs
-	}
-	for _, v := range l.m.host.Vnodes {
-		all += v.CPUs
-	}
-	return max(abilities().processes/2*int64(min(held, all))/int64(all), least)
 }
 
 func (l *launch) arrangeView() error {

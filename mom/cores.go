@@ -26,29 +26,35 @@ func newCorePool(carved [][]vnode.Core) corePool {
 }
 
 // take claims the least used cores of each vnode, and among equals those that the job had before.
-// Cores are shared only where an administrator has given a vnode more ncpus than it has.
-func (p *corePool) take(parts []vnode.Slice, former []int) []int {
-	wanted := make([]int, len(p.ofVnode))
-	for _, part := range parts {
-		if part.Vnode < len(wanted) {
-			wanted[part.Vnode] += part.CPUs
-		}
+// A run that holds no core, as a server of version 0.1.0 may place it, shares one with others.
+func (p *corePool) take(held []vnode.Slice, former []int) []int {
+	if len(p.cores) == 0 {
+		return nil
 	}
+	var taken, near []int
+	for _, part := range held {
+		taken = append(taken, p.leastUsed(p.ofVnode[part.Vnode], part.CPUs, former)...)
+		near = append(near, p.ofVnode[part.Vnode]...)
+	}
+	if len(near) == 0 { // the host has more GPUs than cores
+		near = slices.Concat(p.ofVnode...)
+	}
+	if len(taken) == 0 {
+		taken = p.leastUsed(near, 1, former)
+	}
+	p.claim(taken)
+	return taken
+}
+
+func (p *corePool) leastUsed(cores []int, count int, former []int) []int {
 	cost := func(core int) int {
 		if slices.Contains(former, core) {
 			return 2*p.users[core] - 1
 		}
 		return 2 * p.users[core]
 	}
-	var taken []int
-	for v, count := range wanted {
-		if count > 0 {
-			best := slices.SortedStableFunc(slices.Values(p.ofVnode[v]), func(a, b int) int { return cost(a) - cost(b) })
-			taken = append(taken, best[:min(count, len(best))]...)
-		}
-	}
-	p.claim(taken)
-	return taken
+	best := slices.SortedStableFunc(slices.Values(cores), func(a, b int) int { return cost(a) - cost(b) })
+	return best[:min(count, len(best))]
 }
 
 func (p *corePool) claim(cores []int)   { p.count(cores, 1) }
@@ -62,11 +68,11 @@ func (p *corePool) count(cores []int, change int) {
 	}
 }
 
-// cpus returns the hardware threads of some cores. A job with ncpus=0 has none of its own, and runs on any.
+// cpus returns the hardware threads of some cores.
 func (p *corePool) cpus(cores []int) []int {
 	var cpus []int
 	for i, core := range p.cores {
-		if len(cores) == 0 || slices.Contains(cores, i) {
+		if slices.Contains(cores, i) {
 			cpus = append(cpus, core.CPUs...)
 		}
 	}

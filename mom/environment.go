@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/shepherd"
-	"github.com/kerf-hpc/kerf/vnode"
 )
 
 // environment returns defaults, and after them the user's variables, which win.
@@ -74,8 +73,7 @@ func (l *launch) hostEnvironment() []string {
 		set("PBS_ARRAY_INDEX", j.ID.Index)
 	}
 	placement := j.Run.Placement
-	chunk := placement[slices.IndexFunc(placement, func(c vnode.Chunk) bool { return c.Host == l.m.host.Name })]
-	threads := max(j.Spec.Select[chunk.Term].Threads(), 1)
+	threads := l.threads()
 	set("NCPUS", threads)
 	set("OMP_NUM_THREADS", threads)
 
@@ -89,6 +87,16 @@ func (l *launch) hostEnvironment() []string {
 		env[len(env)-1] += strconv.FormatInt(time.Now().Unix()+j.Run.Walltime, 10)
 	}
 	return append(env, l.gpuVariables()...)
+}
+
+// threads is for the host's first chunk. Its cores are in the placement: the select has none if they follow its GPUs.
+func (l *launch) threads() int {
+	chunk := l.chunks[0]
+	threads := sum(chunk.Slices).CPUs
+	if asked := l.job.Spec.Select[chunk.Term].Resources; asked.Has("ompthreads") {
+		threads = int(asked.N("ompthreads"))
+	}
+	return max(threads, 1)
 }
 
 // cookie is the same on all hosts of a run. Nothing trusts it.

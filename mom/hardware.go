@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,7 +26,9 @@ func (m *MOM) survey() error {
 	if err != nil {
 		return err
 	}
-	hardware := vnode.Hardware{Cores: cores, Mem: usableMemory()}
+	memory, swap := installedMemory()
+	memory = min(memory, cgroup.Own().MemoryLimit())
+	hardware := vnode.Hardware{Cores: cores, Mem: usableMemory(memory), Swap: m.usableSwap(memory, swap)}
 	if hardware.Links, err = m.findGPUs(); err != nil {
 		m.gpus.broken = fmt.Sprintf("cannot list its GPUs: %v; mend that and restart the MOM", err)
 		m.log.Error(m.gpus.broken)
@@ -53,12 +56,32 @@ func allowedCPUs() []int {
 	return cpus
 }
 
-// usableMemory leaves some for the system, so that jobs within their limits cannot starve it.
-func usableMemory() int64 {
+// installedMemory is a variable because tests may not give their machine swap.
+var installedMemory = func() (memory, swap int64) {
 	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info)
-	total := min(int64(info.Totalram)*int64(info.Unit), cgroup.Own().MemoryLimit())
-	return (total - min(total/32, 4<<30)) &^ (1<<20 - 1)
+	_ = unix.Sysinfo(&info) // Carve refuses a host without memory
+	return int64(info.Totalram) * int64(info.Unit), int64(info.Totalswap) * int64(info.Unit)
+}
+
+func wholeMegabytes(size int64) int64 { return size &^ (1<<20 - 1) }
+
+// usableMemory leaves some for the system, so that jobs within their limits cannot starve it.
+func usableMemory(total int64) int64 { return wholeMegabytes(total - min(total/32, 4<<30)) }
+
+// usableSwap is none unless each job can be held to its part. Only a cgroup such as a job gets can tell.
+func (m *MOM) usableSwap(memory, swap int64) int64 {
+	if swap == 0 {
+		return 0
+	}
+	trial := abilities().groups.Child(m.groupPrefix()+"trial").Only(cgroup.Freezer, cgroup.Memory)
+	defer trial.Destroy(time.Second) //nolint:errcheck // sweep tries again
+	if trial.Create() == nil && trial.LimitsSwap() {
+		return wholeMegabytes(min(swap, trial.SwapLimit(memory)))
+	}
+	if m.strict() {
+		m.log.Warn("the kernel does not account for swap, so none is offered and a job's cannot be bounded; boot with swapaccount=1, or run swapoff -a")
+	}
+	return 0
 }
 
 // driverFiles is where the driver describes its device nodes. Tests have no driver, and bring their own.

@@ -119,8 +119,24 @@ func (m *MOM) recoverRuns() error {
 		m.runs[r.ID] = r
 		close(r.begun)
 	}
+	m.placeCorelessRuns()
 	m.measureRuns() // so that the first report is true
 	return err
+}
+
+// placeCorelessRuns gives a core to each run that a MOM of version 0.1.0 let loose on all.
+// One without a cpuset moves there when its shepherd is next told a want.
+func (m *MOM) placeCorelessRuns() {
+	for _, r := range m.runs {
+		if len(r.Cores) > 0 || m.host.Emulated {
+			continue
+		}
+		r.Cores = m.cores.take(r.held, nil)
+		r.save()
+		if r.Group.Has(cgroup.CPUSet) {
+			_ = r.Group.LimitCPUs(m.cores.cpus(r.Cores)) // the run may have ended
+		}
+	}
 }
 
 // tombstones are the runs that were forgotten lately, for which a Start may still be on its way.

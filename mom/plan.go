@@ -39,7 +39,7 @@ func (l *launch) limits() shepherd.Limits {
 		EachProcess: map[int]int64{},
 	}
 	if !l.m.host.Emulated {
-		limits.Memory, _ = l.memory()
+		limits.Memory = l.allowance().memory
 	}
 	for name, resource := range map[string]int{"pcput": unix.RLIMIT_CPU, "pmem": unix.RLIMIT_DATA, "pvmem": unix.RLIMIT_AS, "file": unix.RLIMIT_FSIZE} {
 		if limit := resources.N(name); limit > 0 {
@@ -47,24 +47,6 @@ func (l *launch) limits() shepherd.Limits {
 		}
 	}
 	return limits
-}
-
-// memory returns the job's share of this host's memory, and the swap that vmem allows beyond it.
-func (l *launch) memory() (memory, swap int64) {
-	for _, chunk := range l.job.Run.Placement {
-		if chunk.Host != l.m.host.Name {
-			continue
-		}
-		var held int64
-		for _, part := range chunk.Slices {
-			held += part.Mem
-		}
-		total := cmp.Or(l.job.Spec.Select[chunk.Term].Resources.N("vmem"), held)
-		memory, swap = memory+min(held, total), swap+max(total-held, 0)
-	}
-	// A job with neither cores nor mem has no share, and gets the least that one core would.
-	first := l.m.host.Vnodes[0]
-	return cmp.Or(memory, first.Mem/int64(max(first.CPUs, 1))), swap
 }
 
 func (l *launch) main() *shepherd.Main {

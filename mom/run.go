@@ -23,7 +23,8 @@ type run struct {
 	m         *MOM
 	job       *job.Job
 	killDelay time.Duration
-	parts     []vnode.Slice // what it holds here
+	chunks    []vnode.Chunk // those on this host
+	held      []vnode.Slice // what they keep from other jobs, which with excl or exclhost is more than they were given
 	rank      int           // the host's position among the job's hosts
 	recorded  bool
 	process   *os.Process // its shepherd, if this MOM started it
@@ -59,20 +60,31 @@ func (r *run) unpack() error {
 	if j.Spec == nil || j.Run == nil {
 		return errors.New("the server sent a job without its placement")
 	}
-	var parts []vnode.Slice
+	var chunks []vnode.Chunk
 	for _, chunk := range j.Run.Placement {
 		if chunk.Term >= len(j.Spec.Select) {
 			return errors.New("the job's placement does not match its select")
 		}
 		if chunk.Host == r.m.host.Name {
-			parts = append(parts, chunk.Slices...)
+			chunks = append(chunks, chunk)
 		}
 	}
 	r.m.mu.Lock()
 	defer r.m.mu.Unlock()
-	r.job, r.parts, r.rank = j, parts, slices.Index(j.Run.Placement.Hosts(), r.m.host.Name)
+	r.job, r.chunks = j, chunks
+	r.rank = slices.Index(j.Run.Placement.Hosts(), r.m.host.Name)
+	r.held = j.Spec.HeldOn(&r.m.host, chunks)
 	r.killDelay = time.Duration(cmp.Or(launch.KillDelay, defaultKillDelay)) * time.Second
 	return nil
+}
+
+// given returns the slices of all its chunks on this host.
+func (r *run) given() []vnode.Slice {
+	var parts []vnode.Slice
+	for _, chunk := range r.chunks {
+		parts = append(parts, chunk.Slices...)
+	}
+	return parts
 }
 
 // save stores the record. The caller holds the lock.
@@ -111,7 +123,7 @@ func (r *run) settleCores() {
 		r.m.cores.release(r.Cores)
 		r.Meter.Pause()
 	} else if r.Cores != nil {
-		r.Cores = r.m.cores.take(r.parts, r.Cores)
+		r.Cores = r.m.cores.take(r.held, r.Cores)
 		r.save()
 	}
 }

@@ -12,7 +12,7 @@ func Carve(name string, hardware Hardware) (Host, [][]Core, error) {
 		return Host{}, nil, fmt.Errorf("host %s has %d cores and %d bytes of memory", name, len(hardware.Cores), hardware.Mem)
 	}
 	gpus := hardware.GPUs
-	host := Host{Name: name, Vnodes: divide(name, len(hardware.Cores), hardware.Mem, len(gpus))}
+	host := Host{Name: name, Vnodes: divide(name, len(hardware.Cores), hardware.Mem, len(gpus)), Swap: hardware.Swap}
 	if len(gpus) == 0 {
 		return host, [][]Core{hardware.Cores}, nil
 	}

@@ -14,6 +14,7 @@ import (
 type Hardware struct {
 	Cores []Core
 	Mem   int64 // bytes
+	Swap  int64 // bytes
 	GPUs  []Attached
 	// Links[a][b] is what the driver knows of the path between two GPUs. It may be nil.
 	Links [][]Link

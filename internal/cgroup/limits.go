@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -13,33 +12,34 @@ import (
 
 // LimitMemory bounds the group's memory, and the swap that it may use beyond that.
 func (g Group) LimitMemory(memory, swap int64) error {
-	memoryFile, swapFile := "memory.max", "memory.swap.max"
+	dir, swapBound := g.Dirs[Memory], swap
 	if !g.V2 {
-		memoryFile, swapFile, swap = "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", memory+swap
+		swapBound += memory
 	}
-	if err := write(g.Dirs[Memory], memoryFile, strconv.FormatInt(memory, 10)); err != nil {
+	err := write(dir, g.memoryFile(), strconv.FormatInt(memory, 10))
+	if err != nil {
 		return err
 	}
-	err := write(g.Dirs[Memory], swapFile, strconv.FormatInt(swap, 10))
-	switch {
-	case !errors.Is(err, fs.ErrNotExist):
+	err = write(dir, g.swapFile(), strconv.FormatInt(swapBound, 10))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel need not account for swap
 		return err
-	case !g.V2 && swap == memory: // the kernel does not account for swap, but can be told to use none
-		return write(g.Dirs[Memory], "memory.swappiness", "0")
+	}
+	// V1 bounds only the sum, within which a host that is short of memory would still swap the group out.
+	if !g.V2 && swap == 0 {
+		return write(dir, "memory.swappiness", "0")
 	}
 	return nil
 }
 
-// MemoryLimit returns the tightest limit on the group or above it, or math.MaxInt64.
-func (g Group) MemoryLimit() int64 {
-	limit := int64(math.MaxInt64)
-	for dir := g.Dirs[Memory]; strings.HasPrefix(dir, mountPoint); dir = filepath.Dir(dir) {
-		if n := number(read(dir, "memory.max") + read(dir, "memory.limit_in_bytes")); n > 0 {
-			limit = min(limit, n)
-		}
+func (g Group) memoryFile() string {
+	if g.V2 {
+		return "memory.max"
 	}
-	return limit
+	return "memory.limit_in_bytes"
 }
+
+// MemoryLimit returns the tightest limit on the group or above it, or math.MaxInt64.
+func (g Group) MemoryLimit() int64 { return g.tightest(g.memoryFile()) }
 
 // LimitProcesses bounds the number of processes and threads.
 func (g Group) LimitProcesses(most int64) error {
