@@ -1,7 +1,6 @@
 package mom
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -49,8 +48,6 @@ func (r *run) socket() shepherd.Socket { return r.m.spool.Socket(r.ID) }
 
 func (r *run) jobID() string { return r.ID.Job.On(r.job.Spec.Server) }
 
-const defaultKillDelay = 10 // seconds
-
 func (r *run) unpack() error {
 	var launch momapi.Launch
 	if err := wire.Unpack(r.Launch, &launch); err != nil {
@@ -74,7 +71,7 @@ func (r *run) unpack() error {
 	r.job, r.chunks = j, chunks
 	r.rank = slices.Index(j.Run.Placement.Hosts(), r.m.host.Name)
 	r.held = j.Spec.HeldOn(&r.m.host, chunks)
-	r.killDelay = time.Duration(cmp.Or(launch.KillDelay, defaultKillDelay)) * time.Second
+	r.killDelay = launch.Grace()
 	return nil
 }
 

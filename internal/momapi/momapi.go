@@ -7,6 +7,9 @@
 package momapi
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -99,6 +102,16 @@ type Launch struct {
 	Job job.Job `cbor:"1,keyasint,omitempty"`
 	// KillDelay is the seconds from SIGTERM to SIGKILL when the host itself ends the job; 0 for 10.
 	KillDelay int64 `cbor:"2,keyasint,omitempty"`
+	// KillAtOnce overrides KillDelay, which cannot say "none".
+	KillAtOnce bool `cbor:"3,keyasint,omitempty"`
+}
+
+// Grace returns the time from SIGTERM to SIGKILL when the host itself ends the job.
+func (l *Launch) Grace() time.Duration {
+	if l.KillAtOnce {
+		return 0
+	}
+	return time.Duration(cmp.Or(l.KillDelay, 10)) * time.Second
 }
 
 // Want is what should become of a run. One with a lower Revision than the last is ignored.

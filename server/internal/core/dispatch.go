@@ -73,7 +73,8 @@ func (l *leader) errandFor(s start) errand {
 	j := l.state.Job(r.id.Job)
 	e.command.Start = &momapi.Start{Want: l.want(r), ConfigRevision: l.state.Config().Revision}
 	if r.launch == nil {
-		settings, copies := momapi.Launch{KillDelay: l.killDelay(r)}, len(r.hosts)
+		delay, copies := l.killDelay(r), len(r.hosts)
+		settings := momapi.Launch{KillDelay: delay, KillAtOnce: delay == 0}
 		r.launch = sync.OnceValues(func() ([]byte, error) { return l.encodeLaunch(*j, settings, copies) })
 	}
 	if e.launch = r.launch; s.host == r.hosts[0] {
