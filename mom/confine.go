@@ -3,11 +3,8 @@ package mom
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,27 +18,6 @@ import (
 	"github.com/kerf-hpc/kerf/internal/shepherd"
 	"github.com/kerf-hpc/kerf/internal/spool"
 )
-
-// powers is what this process may do to jobs.
-type powers struct {
-	groups     cgroup.Group // beneath which it makes theirs
-	namespaces bool
-	processes  int64 // the most that the kernel can have
-}
-
-var abilities = sync.OnceValue(func() powers {
-	allowed := make(chan bool)
-	go func() {
-		runtime.LockOSThread() // for good, so that the thread is discarded
-		allowed <- os.Getuid() == 0 && unix.Unshare(unix.CLONE_NEWUTS) == nil
-	}()
-	kernel := func(name string) (n int64) {
-		text, _ := os.ReadFile("/proc/sys/kernel/" + name)
-		_, _ = fmt.Sscan(string(text), &n)
-		return cmp.Or(n, 1<<15)
-	}
-	return powers{cgroup.Own().Writable(), <-allowed, min(kernel("pid_max"), kernel("threads-max"))}
-})
 
 // strict reports whether a job that cannot be confined must not run.
 func (m *MOM) strict() bool { return !m.host.Emulated && os.Getuid() == 0 }
@@ -65,7 +41,10 @@ func (m *MOM) admitWeaknesses() {
 		case m.strict() && missing != "":
 			m.log.Error("no job can be confined, so none will run", "cause", "cannot make cgroups for "+missing)
 		case os.Getuid() != 0 && !m.host.Emulated:
-			m.options.Log.Warn("without root, GPUs are not fenced and processes not hidden; where cgroups are not delegated, cores are only an affinity and memory is only watched", "no_cgroup_for", missing)
+			m.options.Log.Warn("without root, GPUs are not fenced, processes not hidden and /dev/shm is shared; where cgroups are not delegated, cores are only an affinity and memory is only watched", "no_cgroup_for", missing)
+		}
+		if m.strict() && !abilities().namespaces {
+			m.log.Warn("the MOM may not make namespaces, so what jobs leave in /dev/shm stays there; give it CAP_SYS_ADMIN")
 		}
 		var locked unix.Rlimit
 		_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked)
@@ -150,37 +129,4 @@ func (l *launch) makeGroup() error {
 		err = fence.Raise(group, denied)
 	}
 	return err
-}
-
-func (l *launch) arrangeView() error {
-	if !l.m.strict() && !abilities().namespaces {
-		return nil
-	}
-	settings, view := l.config.Confinement, &l.plan.View
-	view.HideProcesses = !settings.ShowProcesses
-	if settings.PrivateTmp {
-		// The outer folder keeps other users out, and the owner from putting a link in place of the inner.
-		outer, err := l.makeTemporary(".private")
-		if err != nil {
-			return err
-		}
-		view.Tmp, view.Keep = filepath.Join(outer, "tmp"), []string{l.m.options.Dir, l.m.bin, l.tmpDir}
-		if err := errors.Join(os.Mkdir(view.Tmp, 0o700), os.Chmod(view.Tmp, os.ModeSticky|0o777)); err != nil {
-			return err
-		}
-	}
-	if !l.m.host.Emulated {
-		return nil
-	}
-	hosts, err := os.ReadFile("/etc/hosts")
-	if err != nil {
-		return nil // a name that cannot resolve is worse than the machine's own
-	}
-	for _, host := range l.job.Run.Placement.Hosts() {
-		// Each has its own address on loopback. Open MPI takes a name for 127.0.0.1 to be the first host.
-		sum := sha256.Sum256([]byte(host))
-		hosts = fmt.Appendf(hosts, "\n127.%d.%d.%d %s", 1+sum[0]%254, sum[1], sum[2], host)
-	}
-	view.Hostname, view.Hosts = l.m.host.Name, l.m.spool.Hosts(l.ID)
-	return writeReadable(view.Hosts, string(hosts)+"\n")
 }

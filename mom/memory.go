@@ -40,7 +40,7 @@ type record struct {
 	Launch      []byte        `cbor:"4,keyasint,omitempty"`
 	Group       cgroup.Group  `cbor:"5,keyasint,omitempty"`
 	Cores       []int         `cbor:"6,keyasint,omitempty"` // positions in the pool
-	Temporary   []string      `cbor:"7,keyasint,omitempty"` // folders outside the spool
+	Temporary   []string      `cbor:"7,keyasint,omitempty"` // folders and links outside the spool
 	GPUs        []string      `cbor:"8,keyasint,omitempty"` // UUIDs
 	Meter       gpu.Meter     `cbor:"9,keyasint,omitempty"`
 	Note        string        `cbor:"10,keyasint,omitempty"` // a GPU's fault

@@ -19,7 +19,7 @@ type Config struct {
 
 // Confinement is a site's choices about the inside of a job. The zero value is the default.
 type Confinement struct {
-	PrivateTmp    bool    `cbor:"1,keyasint,omitempty"` // its own /tmp and /dev/shm
+	PrivateTmp    bool    `cbor:"1,keyasint,omitempty"` // its own /tmp
 	ShowProcesses bool    `cbor:"2,keyasint,omitempty"` // other users' processes stay visible
 	MaxProcesses  int64   `cbor:"3,keyasint,omitempty"` // for each job on a host; 0 for the MOM's default
 	TmpDir        string  `cbor:"4,keyasint,omitempty"` // where each TMPDIR is made; "" for /var/tmp

@@ -27,10 +27,16 @@ func (s *shepherd) begin() error {
 		return err
 	}
 	s.shedInheritance()
-	if err := s.asUser(s.openFiles); err != nil {
+	var kept keptFolders
+	err := s.asUser(func() error {
+		kept = s.plan.View.openKept()
+		return s.openFiles()
+	})
+	if err != nil {
 		return err
 	}
-	if err := s.plan.View.arrange(); err != nil {
+	err = s.arrangeView(kept)
+	if err != nil {
 		return fmt.Errorf("cannot confine the job: %w", err)
 	}
 	s.want.Paused = false

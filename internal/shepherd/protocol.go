@@ -64,6 +64,11 @@ type View struct {
 	Keep          []string `cbor:"3,keyasint,omitempty"` // folders that stay visible even if they lie under those two
 	Hostname      string   `cbor:"4,keyasint,omitempty"` // of an emulated host
 	Hosts         string   `cbor:"5,keyasint,omitempty"` // a file to put in place of /etc/hosts
+	// OwnIPC gives the job its own /dev/shm, System V objects and POSIX message queues, which end with it.
+	OwnIPC    bool              `cbor:"6,keyasint,omitempty"`
+	IPCLimits map[string]string `cbor:"7,keyasint,omitempty"` // what to write to files of /proc/sys
+	// SharedIPC is a link by which the shepherds of a job's emulated hosts agree on one IPC namespace.
+	SharedIPC string `cbor:"8,keyasint,omitempty"`
 }
 
 // Main is the job's script, command or interactive shell.

@@ -19,12 +19,13 @@ import (
 const listenerFD = 3
 
 type shepherd struct {
-	plan     Plan
-	started  chan struct{} // closed once the job has started or failed to
-	ended    chan struct{} // closed once status is final
-	wake     chan struct{} // something that supervise looks at has changed
-	forked   chan struct{} // there is a child to wait for again
-	watchers sync.WaitGroup
+	plan      Plan
+	started   chan struct{} // closed once the job has started or failed to
+	ended     chan struct{} // closed once status is final
+	wake      chan struct{} // something that supervise looks at has changed
+	forked    chan struct{} // there is a child to wait for again
+	watchers  sync.WaitGroup
+	sharedIPC *os.File // the namespace of the job's processes, if it is not the shepherd's
 
 	mu        sync.Mutex
 	status    Status
@@ -126,6 +127,7 @@ func (s *shepherd) run() {
 	s.conclude()
 	s.mu.Unlock()
 	s.tidy(s.status.Outcome == Exited && s.status.Code == 0 && !s.stopped)
+	s.plan.View.freeSharedMemory()
 	s.deliver()
 }
 

@@ -50,6 +50,10 @@ func (s *shepherd) spawn(c command, exited func(syscall.WaitStatus)) (pid int, e
 	path, args := s.limited(c.path, c.args)
 	catchIgnoredEndings()
 	err = onSpareThread(func() error {
+		err := s.enterSharedIPC()
+		if err != nil {
+			return err
+		}
 		folder, err := s.plan.Group.Enter()
 		if err != nil {
 			return err

@@ -3,73 +3,57 @@ package shepherd
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
 // Namespaces returns the clone flags that a shepherd needs for this view.
-func (v View) Namespaces() uintptr {
-	switch {
-	case v.Hostname != "":
-		return unix.CLONE_NEWNS | unix.CLONE_NEWUTS
-	case v.HideProcesses || v.Tmp != "":
-		return unix.CLONE_NEWNS
-	}
-	return 0
-}
-
-func (v View) arrange() error {
-	if v.Namespaces() == 0 {
-		return nil
-	}
-	// Nothing mounted here reaches the host, but what the host mounts later, such as a home folder, still arrives.
-	if err := mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return err
-	}
-	if v.HideProcesses {
-		err := mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "hidepid=ptraceable")
-		if errors.Is(err, unix.EINVAL) {
-			return fmt.Errorf("%w; hiding processes needs Linux 5.8, so let jobs see them instead", err)
-		} else if err != nil {
-			return err
-		}
+func (v View) Namespaces() (flags uintptr) {
+	if v.HideProcesses || v.Tmp != "" {
+		flags |= unix.CLONE_NEWNS
 	}
 	if v.Hostname != "" {
-		if err := errors.Join(unix.Sethostname([]byte(v.Hostname)), mount(v.Hosts, "/etc/hosts", "", unix.MS_BIND, "")); err != nil {
+		flags |= unix.CLONE_NEWNS | unix.CLONE_NEWUTS
+	}
+	if v.OwnIPC {
+		flags |= unix.CLONE_NEWNS | unix.CLONE_NEWIPC
+	}
+	return flags
+}
+
+func (s *shepherd) arrangeView(kept keptFolders) error {
+	view := s.plan.View
+	if view.Namespaces() == 0 {
+		return nil
+	}
+	for _, step := range []func() error{keepMountsFromHost, view.hideProcesses, view.nameHost, s.arrangeIPC, view.cover} {
+		err := step()
+		if err != nil {
 			return err
 		}
 	}
-	if v.Tmp != "" {
-		return v.coverTmp()
-	}
-	return nil
+	return kept.uncover(s.plan.User)
 }
 
-func (v View) coverTmp() error {
-	kept := map[string]int{}
-	for _, path := range v.Keep {
-		if strings.HasPrefix(path, "/tmp/") || strings.HasPrefix(path, "/dev/shm/") {
-			fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
-			if err != nil {
-				return fmt.Errorf("%s: %w", path, err)
-			}
-			defer unix.Close(fd)
-			kept[path] = fd
-		}
+// keepMountsFromHost still lets in what the host mounts later, such as a home folder.
+func keepMountsFromHost() error { return mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") }
+
+func (v View) hideProcesses() error {
+	if !v.HideProcesses {
+		return nil
 	}
-	err := errors.Join(
-		mount(v.Tmp, "/tmp", "", unix.MS_BIND, ""),
-		mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=100%"))
-	defer unix.Umask(unix.Umask(0o022))
-	for path, fd := range kept {
-		if err == nil {
-			err = errors.Join(os.MkdirAll(path, 0o755), mount("/proc/self/fd/"+strconv.Itoa(fd), path, "", unix.MS_BIND, ""))
-		}
+	err := mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "hidepid=ptraceable")
+	if errors.Is(err, unix.EINVAL) {
+		return fmt.Errorf("%w; hiding processes needs Linux 5.8, so let jobs see them instead", err)
 	}
 	return err
+}
+
+func (v View) nameHost() error {
+	if v.Hostname == "" {
+		return nil
+	}
+	return errors.Join(unix.Sethostname([]byte(v.Hostname)), mount(v.Hosts, "/etc/hosts", "", unix.MS_BIND, ""))
 }
 
 func mount(source, target, kind string, flags uintptr, options string) error {
@@ -77,4 +61,13 @@ func mount(source, target, kind string, flags uintptr, options string) error {
 		return fmt.Errorf("mounting %s: %w", target, err)
 	}
 	return nil
+}
+
+// mountIfThere mounts a new file system, unless the host has no such folder to take the place of.
+func mountIfThere(kind, target string, flags uintptr, options string) error {
+	err := mount(kind, target, kind, flags, options)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	return err
 }
