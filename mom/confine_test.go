@@ -22,9 +22,13 @@ func (s *site) confinement(settings momapi.Confinement) {
 	s.send(momapi.Command{Config: &momapi.Config{Revision: 1, Confinement: settings}})
 }
 
-func (o *order) run(command string) (output string) {
+func (o *order) run(command string) string {
 	task := fmt.Sprint(command, o.want.Revision)
 	equal(o.t, "error", o.task(stream.Call{Task: task, Start: &stream.Start{Command: []string{"sh", "-c", command}}}).Error, "")
+	return o.outputOf(task)
+}
+
+func (o *order) outputOf(task string) (output string) {
 	for next := int64(0); ; {
 		read := stream.Read{Parcel: next, Done: next}
 		for _, piece := range o.task(stream.Call{Task: task, Read: &read}).Pieces {

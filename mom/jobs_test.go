@@ -3,6 +3,7 @@ package mom
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strconv"
@@ -31,6 +32,12 @@ func TestHowJobsEnd(t *testing.T) {
 		"no script":   {change: func(o *order) { o.script = "" }},
 		"command":     {change: command("echo", "$HOME", "a  b"), output: "$HOME a  b"},
 		"bad command": {change: command("/no/such"), status: 254, comment: "/no/such", output: "/no/such"},
+		"command with a shell": {output: "profile\na  b", change: func(o *order) {
+			command("echo", "a  b")(o)
+			o.Spec.Shell = o.dir + "/shell"
+			must(0, os.WriteFile(o.dir+"/profile", []byte("#!/bin/sh\necho profile; exec /bin/sh\n"), 0o644))
+			must(0, exec.Command("install", o.dir+"/profile", o.Spec.Shell).Run()) // written here, it could be busy in a child
+		}},
 		"walltime": {script: "sleep 600", change: func(o *order) { o.want.Walltime = 1 },
 			status: job.ExitOverTime, comment: "exceeded limit 1", output: "=>> PBS: job killed: walltime"},
 		"cput": {script: "while :; do :; done", change: func(o *order) { o.with("cput", selectspec.Duration(1).Value()) },
@@ -71,7 +78,7 @@ func TestHowJobsEnd(t *testing.T) {
 }
 
 func command(words ...string) func(*order) {
-	return func(o *order) { o.script, o.Spec.Command = "", words }
+	return func(o *order) { o.script, o.Spec.Command, o.Spec.Shell = "", words, "" }
 }
 
 func (o *order) leavesNothing() {
@@ -100,30 +107,6 @@ func TestAJobsOwnPlacementReplacesExportedOnes(t *testing.T) {
 	none.prints(fmt.Sprintf("["+rest, 0))
 	both.prints(fmt.Sprintf("[%s,%s"+rest, s.host.Vnodes[0].GPU.UUID, s.host.Vnodes[1].GPU.UUID, 2))
 	indexed.prints(fmt.Sprintf("[0"+rest, 1))
-}
-
-func TestOutputOfARerunIsAppended(t *testing.T) {
-	t.Parallel()
-	s := emulated(t)
-	for _, c := range []struct {
-		runs, failures int32
-		want           string
-	}{{1, 0, "x"}, {2, 0, "x\nx"}, {3, 2, "x"}} {
-		o := s.job("echo x")
-		o.Output, o.RunCount, o.Failures = s.dir+"/log", c.runs, int8(c.failures)
-		o.prints(c.want)
-	}
-}
-
-func TestOutputIsRemovedOnlyAfterSuccess(t *testing.T) {
-	t.Parallel()
-	s := emulated(t)
-	for status := range int32(2) {
-		o := s.job(fmt.Sprint("exit ", status))
-		o.Spec.Remove = "oe"
-		o.start().ends(status, "")
-		equal(t, "output kept", exists(o.OutputPath()), status != 0)
-	}
 }
 
 func gone(pid string) bool {

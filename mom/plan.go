@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/render"
 	"github.com/kerf-hpc/kerf/internal/shepherd"
 	"github.com/kerf-hpc/kerf/internal/stream"
 )
@@ -59,6 +60,10 @@ func (l *launch) limits() shepherd.Limits {
 func (l *launch) main() *shepherd.Main {
 	j := l.job
 	main := &shepherd.Main{Script: l.script, Command: j.Spec.Command, Append: j.RunCount-int32(j.Failures) > 1}
+	main.Login = j.Spec.Shell != "" // a command has no shell unless -S names one
+	for _, warning := range j.Spec.Warnings {
+		main.Warnings += "qsub: warning: " + render.Safe(warning) + "\n"
+	}
 	if terminal := j.Spec.Terminal; terminal != nil {
 		main.Interactive, main.Script = true, nil
 		if terminal.PTY {

@@ -88,12 +88,12 @@ func (s *shepherd) openFiles() error {
 	if _, err := os.Stat(s.status.Dir + "/."); err != nil {
 		return fmt.Errorf("cannot enter the home folder %s: %w", s.status.Dir, errors.Unwrap(err))
 	}
-	if sandbox := s.plan.Sandbox; sandbox != "" {
-		// The job's other hosts may share the home folder.
-		if err := os.Mkdir(sandbox, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("cannot make the sandbox: %w", err)
+	if s.plan.Sandbox != "" {
+		err := s.makeSandbox()
+		if err != nil {
+			return err
 		}
-		s.status.Dir = sandbox
+		s.status.Dir = s.plan.Sandbox
 	}
 	if main := s.plan.Main; main != nil && !main.Interactive {
 		return s.openOutputs(main)
@@ -115,7 +115,7 @@ func (s *shepherd) startMain(main *Main) error {
 		s.status.Session = pid
 		return err
 	}
-	if len(main.Script) == 0 {
+	if len(main.Script) == 0 && !main.Login {
 		return s.startCommand(words, exited)
 	}
 	// As in PBS the line comes on standard input, which still works if the profile changes to another shell.

@@ -15,33 +15,99 @@ import (
 
 // openOutputs runs as the user.
 func (s *shepherd) openOutputs(main *Main) error {
-	// Appending lets the two streams and the shepherd's own lines share a file.
-	// Without O_NONBLOCK, a FIFO that nobody reads would hang the start.
-	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
-	if !main.Append {
-		flags |= unix.O_TRUNC
-	}
 	for i, output := range []Output{main.Stdout, main.Stderr} {
-		if i > 0 && output.Path == main.Stdout.Path {
-			s.outputs[i] = s.outputs[0]
-			break
-		}
-		fd, err := unix.Open(output.Path, flags, 0o666)
-		if err == nil {
-			err = unix.SetNonblock(fd, false)
-		}
+		file, err := output.open(main.Append)
 		if err != nil {
 			s.status.Hopeless = true
 			return fmt.Errorf("cannot write the output file %s as %s: %w", output.Path, s.plan.User.Name, err)
 		}
-		s.outputs[i] = os.NewFile(uintptr(fd), output.Path)
-	}
-	for i, preface := range []string{main.Stdout.Preface, main.Stderr.Preface} {
-		if preface != "" {
-			_, _ = s.outputs[i].WriteString(preface) // a full disk is the job's to meet
+		s.outputs[i] = file
+		if main.Stdout.Path == main.Stderr.Path {
+			s.outputs[1] = file
+			break
 		}
 	}
+	if s.outputs[0] != s.outputs[1] && sameFile(s.outputs[0], s.outputs[1]) {
+		s.outputs[1].Close()
+		s.outputs[1] = s.outputs[0]
+	}
+	s.noteRemovals(main)
+	s.writePrefaces(main)
 	return nil
+}
+
+func (o Output) open(keepContent bool) (*os.File, error) {
+	// Appending lets the two streams and the shepherd's own lines share a file.
+	// Without O_NONBLOCK, a FIFO that nobody reads would hang the start.
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	if !keepContent {
+		flags |= unix.O_TRUNC
+	}
+	fd, err := unix.Open(o.Path, flags, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	err = unix.SetNonblock(fd, false)
+	return os.NewFile(uintptr(fd), o.Path), err
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// writePrefaces ignores errors: a full disk is the job's to meet.
+func (s *shepherd) writePrefaces(main *Main) {
+	stdout, stderr := s.outputs[0], s.outputs[1]
+	// The runs before this one may all have ended before they came this far.
+	if main.Warnings != "" && (!main.Append || isEmpty(stderr)) {
+		_, _ = stderr.WriteString(main.Warnings)
+	}
+	if main.Stdout.Preface != "" {
+		_, _ = stdout.WriteString(main.Stdout.Preface)
+	}
+	if main.Stderr.Preface != "" {
+		_, _ = stderr.WriteString(main.Stderr.Preface)
+	}
+}
+
+func isEmpty(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
+}
+
+// removal is an output file that goes if the job succeeds. Its folder is held open,
+// because in the job's view the same path may lead to a /tmp or /dev/shm of its own.
+type removal struct {
+	folder *os.File
+	name   string
+}
+
+func (s *shepherd) noteRemovals(main *Main) {
+	if s.outputs[0] == s.outputs[1] && main.Stdout.Remove != main.Stderr.Remove {
+		return // the file has a stream that is to stay
+	}
+	for _, output := range []Output{main.Stdout, main.Stderr} {
+		if !output.Remove {
+			continue
+		}
+		dir, name := filepath.Split(output.Path)
+		folder, err := openFolder(dir)
+		if err == nil {
+			s.removals = append(s.removals, removal{folder, name})
+		}
+	}
+}
+
+// do runs as the user, and spares a device or a link.
+func (r removal) do() error {
+	var info unix.Stat_t
+	err := unix.Fstatat(int(r.folder.Fd()), r.name, &info, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil || info.Mode&unix.S_IFMT != unix.S_IFREG {
+		return err
+	}
+	return unix.Unlinkat(int(r.folder.Fd()), r.name, 0)
 }
 
 // Append adds to an output file of a job that has ended, with its owner's rights. A file that is gone stays so.
@@ -88,22 +154,13 @@ func (s *shepherd) tidy(succeeded bool) {
 	if main != nil && s.status.Outcome >= OverTime {
 		_ = s.tell(Message{Text: killedPrefix + s.status.Comment, Stderr: true})
 	}
-	removes := main != nil && succeeded && (main.Stdout.Remove || main.Stderr.Remove)
-	if !removes && s.plan.Sandbox == "" {
-		return
-	}
-	_ = s.asUser(func() error {
-		if removes {
-			main.Stdout.remove()
-			main.Stderr.remove()
+	if succeeded {
+		for _, output := range s.removals {
+			_ = s.asUser(output.do)
 		}
-		return RemoveTree(s.plan.Sandbox)
-	})
-}
-
-func (o Output) remove() {
-	if info, err := os.Lstat(o.Path); err == nil && o.Remove && info.Mode().IsRegular() {
-		_ = os.Remove(o.Path)
+	}
+	if s.plan.Sandbox != "" {
+		_ = s.asUser(s.removeSandbox)
 	}
 }
 

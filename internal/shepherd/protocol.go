@@ -80,6 +80,8 @@ type Main struct {
 	Stdout      Output       `cbor:"5,keyasint,omitempty"`
 	Stderr      Output       `cbor:"6,keyasint,omitempty"` // the same path joins the two
 	Append      bool         `cbor:"7,keyasint,omitempty"`
+	Warnings    string       `cbor:"8,keyasint,omitempty"` // lines that begin the job's standard error, and are not repeated
+	Login       bool         `cbor:"9,keyasint,omitempty"` // Command is started by the login shell, as a script is
 }
 
 // Output is an output file.

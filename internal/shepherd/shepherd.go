@@ -33,6 +33,7 @@ type shepherd struct {
 	clock     stopwatch
 	port      int
 	outputs   [2]*os.File
+	removals  []removal
 	children  map[int]func(syscall.WaitStatus) // what to do when each exits
 	tasks     map[string]*task
 	taskNum   int

@@ -150,6 +150,13 @@ func (t *task) say(text string, stderr bool) {
 	}
 }
 
+func (t *task) sayPrefaces(main *Main) {
+	text := main.Warnings + main.Stdout.Preface + main.Stderr.Preface
+	if text != "" {
+		t.say(strings.TrimSuffix(text, "\n"), true)
+	}
+}
+
 func (t *task) finish(status int) {
 	t.input.Close()
 	t.output.add(stream.Piece{Exited: true, Status: status})

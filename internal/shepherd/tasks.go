@@ -101,8 +101,8 @@ func (s *shepherd) startTask(id string, start *stream.Start, mainExited func(sys
 		return 0, err
 	}
 	s.tasks[id] = t
-	if mainExited != nil && s.plan.Main.Stdout.Preface+s.plan.Main.Stderr.Preface != "" {
-		t.say(strings.TrimSuffix(s.plan.Main.Stdout.Preface+s.plan.Main.Stderr.Preface, "\n"), true)
+	if mainExited != nil {
+		t.sayPrefaces(s.plan.Main)
 	}
 	if start.NoOutput {
 		t.output.discard()
