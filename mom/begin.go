@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/account"
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -31,11 +33,12 @@ type failure struct {
 // launch is a run on its way to a shepherd. Whatever a step makes, it notes in the run's record for tidy.
 type launch struct {
 	*run
-	ctx    context.Context
-	config momapi.Config
-	script []byte
-	tmpDir string
-	plan   shepherd.Plan
+	ctx     context.Context
+	config  momapi.Config
+	script  []byte
+	tmpDir  string
+	gpuFile string // "" for a job without GPUs
+	plan    shepherd.Plan
 }
 
 // begin starts the run's shepherd, or sets failure.
@@ -43,7 +46,7 @@ func (r *run) begin(ctx context.Context, script []byte) {
 	defer close(r.begun)
 	l := &launch{run: r, ctx: ctx, script: script}
 	steps := []func() error{
-		r.unpack, l.awaitHost, l.takeResources, l.findUser, l.makeFolders, l.writeRecord, l.confine,
+		r.unpack, l.awaitHost, l.takeResources, l.findUser, l.checkSpool, l.makeFolders, l.writeRecord, l.confine, l.writeGPUFile,
 		l.hook(hooks.ExecJobBegin), l.hook(hooks.ExecJobPrologue), l.describe, l.launchHook, l.startShepherd,
 	}
 	for _, step := range steps {
@@ -139,6 +142,15 @@ func (l *launch) findUser() error {
 	l.plan.User = shepherd.User{Name: user.Name, UID: user.UID, GID: user.GIDs[group], GIDs: user.GIDs, Home: user.Home}
 	l.plan.Shell = cmp.Or(spec.Shell, user.Shell, "/bin/sh")
 	return nil
+}
+
+// checkSpool keeps a script from ending as "Permission denied", which would be put down to the job.
+func (l *launch) checkSpool() error {
+	var mounted unix.Statfs_t
+	if len(l.script) == 0 || unix.Statfs(string(l.m.spool), &mounted) != nil || mounted.Flags&unix.ST_NOEXEC == 0 {
+		return nil
+	}
+	return fmt.Errorf("scripts cannot run from %s, which is mounted noexec; give the daemon another folder with --dir", l.m.spool)
 }
 
 func (l *launch) makeFolders() error {

@@ -13,11 +13,16 @@ import (
 	"github.com/kerf-hpc/kerf/internal/shepherd"
 )
 
+// variables is a list of NAME=value.
+type variables []string
+
+func (v *variables) set(name string, value any) { *v = append(*v, fmt.Sprint(name, "=", value)) }
+
 // environment returns defaults, and after them the user's variables, which win.
 func (l *launch) environment() []string {
 	env := append([]string{"PATH=/usr/local/bin:/usr/bin:/bin"}, l.mpiDefaults()...)
 	if l.job.Shown != nil {
-		env = append(env, slices.DeleteFunc(slices.Clone(l.job.Shown.Variables), ofAnotherJob)...)
+		env = append(env, slices.DeleteFunc(slices.Clone(l.job.Shown.Variables), l.ofAnotherJob)...)
 	}
 	if terminal := l.job.Spec.Terminal; terminal != nil && terminal.Term != "" {
 		env = append(env, "TERM="+terminal.Term)
@@ -25,10 +30,16 @@ func (l *launch) environment() []string {
 	return append(env, "PATH="+l.m.bin+":"+shepherd.Lookup(env, "PATH"))
 }
 
-// ofAnotherJob picks out what "qsub -V" carries over from inside a job, and this job may not set anew.
-func ofAnotherJob(variable string) bool {
+// notInEveryJob are the variables that describe a job, and that hostEnvironment does not always replace.
+var notInEveryJob = []string{
+	"PBS_ARRAY_ID", "PBS_ARRAY_INDEX", "KERF_PORT", "PBS_ARRAYID", "PBS_NP", "PBS_NUM_PPN", "PBS_WALLTIME", "PBS_GPUFILE",
+}
+
+// ofAnotherJob picks out what "qsub -V" carries over from inside a job. A value that was typed stays,
+// since "qsub -v PBS_ARRAYID=7" is how people run one element of an array again.
+func (l *launch) ofAnotherJob(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return slices.Contains([]string{"PBS_ARRAY_ID", "PBS_ARRAY_INDEX", "KERF_PORT"}, name)
+	return slices.Contains(notInEveryJob, name) && !strings.Contains(l.job.Arguments, variable)
 }
 
 // mpiDefaults make a plain mpirun start its ranks through pbs_tmrsh. docs/mpi.md explains each.
@@ -51,42 +62,41 @@ func (l *launch) mpiDefaults() []string {
 // hostEnvironment returns what describes the job on this host, whatever the user or a task's caller has set.
 func (l *launch) hostEnvironment() []string {
 	j, user := l.job, l.plan.User
-	var env []string
-	set := func(name string, value any) { env = append(env, fmt.Sprint(name, "=", value)) }
-	set("HOME", user.Home)
-	set("USER", user.Name)
-	set("LOGNAME", user.Name)
-	set("SHELL", l.plan.Shell)
-	set("TMPDIR", l.tmpDir)
+	var env variables
+	env.set("HOME", user.Home)
+	env.set("USER", user.Name)
+	env.set("LOGNAME", user.Name)
+	env.set("SHELL", l.plan.Shell)
+	env.set("TMPDIR", l.tmpDir)
 
-	set("PBS_JOBID", l.jobID())
-	set("PBS_JOBNAME", j.Name)
-	set("PBS_QUEUE", j.Queue)
-	set("PBS_JOBDIR", cmp.Or(l.plan.Sandbox, user.Home))
-	set("PBS_JOBCOOKIE", l.cookie())
-	set("PBS_MOMPORT", 15003)
-	set("PBS_NODEFILE", l.nodeFile())
-	set("OMPI_MCA_orte_default_hostfile", l.nodeFile())
-	set("PBS_ENVIRONMENT", map[bool]string{false: "PBS_BATCH", true: "PBS_INTERACTIVE"}[j.Spec.Terminal != nil])
+	env.set("PBS_JOBID", l.jobID())
+	env.set("PBS_JOBNAME", j.Name)
+	env.set("PBS_QUEUE", j.Queue)
+	env.set("PBS_JOBDIR", cmp.Or(l.plan.Sandbox, user.Home))
+	env.set("PBS_JOBCOOKIE", l.cookie())
+	env.set("PBS_MOMPORT", 15003)
+	env.set("PBS_NODEFILE", l.nodeFile())
+	env.set("OMPI_MCA_orte_default_hostfile", l.nodeFile())
+	env.set("PBS_ENVIRONMENT", map[bool]string{false: "PBS_BATCH", true: "PBS_INTERACTIVE"}[j.Spec.Terminal != nil])
 	if j.ID.IsSubjob() {
-		set("PBS_ARRAY_ID", j.ID.Parent().On(j.Spec.Server))
-		set("PBS_ARRAY_INDEX", j.ID.Index)
+		env.set("PBS_ARRAY_ID", j.ID.Parent().On(j.Spec.Server))
+		env.set("PBS_ARRAY_INDEX", j.ID.Index)
 	}
 	placement := j.Run.Placement
 	threads := l.threads()
-	set("NCPUS", threads)
-	set("OMP_NUM_THREADS", threads)
+	env.set("NCPUS", threads)
+	env.set("OMP_NUM_THREADS", threads)
 
-	set("KERF_DIR", l.m.options.Dir)
-	set("KERF_NHOSTS", len(placement.Hosts()))
-	set("KERF_HOST_RANK", l.rank)
-	set("KERF_FIRST_HOST", placement[0].Host)
-	set("KERF_NGPUS", len(l.GPUs))
-	set("KERF_END_TIME", "")
+	env.set("KERF_DIR", l.m.options.Dir)
+	env.set("KERF_NHOSTS", len(placement.Hosts()))
+	env.set("KERF_HOST_RANK", l.rank)
+	env.set("KERF_FIRST_HOST", placement[0].Host)
+	env.set("KERF_NGPUS", len(l.GPUs))
+	env.set("KERF_END_TIME", "")
 	if j.Run.Walltime > 0 {
 		env[len(env)-1] += strconv.FormatInt(time.Now().Unix()+j.Run.Walltime, 10)
 	}
-	return append(env, l.gpuVariables()...)
+	return slices.Concat(env, l.gpuVariables(), l.torqueVariables())
 }
 
 // threads is for the host's first chunk. Its cores are in the placement: the select has none if they follow its GPUs.
@@ -112,11 +122,14 @@ func (l *launch) gpuVariables() []string {
 	}
 	for i, v := range l.gpuVnodes() {
 		switch {
-		case l.m.host.Emulated || l.fenced():
-			ids[i] = strconv.Itoa(i) // CUDA counts only the cards that it can open
+		case l.countsOwnGPUs():
+			ids[i] = strconv.Itoa(i)
 		case l.m.gpus.devices[v].Instance == nil:
 			ids[i] = strconv.Itoa(l.m.gpus.devices[v].Card)
 		}
 	}
 	return []string{"CUDA_VISIBLE_DEVICES=" + strings.Join(ids, ","), "CUDA_DEVICE_ORDER=PCI_BUS_ID"}
 }
+
+// countsOwnGPUs reports whether the job's GPUs are 0, 1 and so on. CUDA counts only the cards that it can open.
+func (l *launch) countsOwnGPUs() bool { return l.m.host.Emulated || l.fenced() }
