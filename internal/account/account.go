@@ -3,11 +3,9 @@
 package account
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,11 +13,7 @@ import (
 	"time"
 )
 
-const (
-	timeout     = 10 * time.Second
-	lifetime    = 30 * time.Second
-	nothingSeen = 2 // getent's exit status for a key that it does not know
-)
+const lifetime = 30 * time.Second
 
 // ErrUnknown means that the name service answered, and has no such user.
 var ErrUnknown = errors.New("no such user")
@@ -34,6 +28,12 @@ type User struct {
 	Groups   []string // their names, or the number of one that has none
 }
 
+// key is a user's name or number. A name may be all digits too.
+type key struct {
+	text   string
+	isName bool
+}
+
 type entry struct {
 	get   func() (*User, error)
 	since time.Time
@@ -41,47 +41,69 @@ type entry struct {
 
 var cache = struct {
 	sync.Mutex
-	entries map[string]*entry
-}{entries: map[string]*entry{}}
+	entries map[key]*entry
+}{entries: map[key]*entry{}}
 
-// Lookup finds a user by name.
+// Lookup finds a user by name, and never takes the name for a number.
 func Lookup(name string) (*User, error) {
-	user, err := cached(name)
-	if err == nil && user.Name != name && strconv.Itoa(int(user.UID)) == name {
-		return nil, fmt.Errorf("%w: %q", ErrUnknown, name)
-	}
-	return user, err
+	return cached(key{text: name, isName: true}, func() (*User, error) {
+		if readsAsNumber(name) {
+			return queryNumericName(name)
+		}
+		return query(name)
+	})
 }
 
 // LookupUID finds a user by number.
-func LookupUID(uid uint32) (*User, error) { return cached(strconv.FormatUint(uint64(uid), 10)) }
+func LookupUID(uid uint32) (*User, error) {
+	return cached(key{text: decimal(uid)}, func() (*User, error) { return query(decimal(uid)) })
+}
 
 // cached lets all who ask at once share one query. Failures are not remembered.
-func cached(key string) (*User, error) {
+func cached(who key, find func() (*User, error)) (*User, error) {
 	cache.Lock()
-	found := cache.entries[key]
+	found := cache.entries[who]
 	if found == nil || time.Since(found.since) > lifetime {
-		found = &entry{sync.OnceValues(func() (*User, error) { return query(key) }), time.Now()}
-		cache.entries[key] = found
+		found = &entry{sync.OnceValues(find), time.Now()}
+		cache.entries[who] = found
 	}
 	cache.Unlock()
 	user, err := found.get()
 	if err != nil {
 		cache.Lock()
-		delete(cache.entries, key)
+		delete(cache.entries, who)
 		cache.Unlock()
 	}
 	return user, err
 }
 
-func query(key string) (*User, error) {
-	line, err := getent("passwd", key)
+// readsAsNumber reports whether getent might take a name for a uid, as it does 007 and +7.
+func readsAsNumber(name string) bool { return strings.Trim(name, "0123456789+- \t\n\v\f\r") == "" }
+
+// queryNumericName asks id, which tries a name first. Where there is none it too takes a uid, hence the last check.
+func queryNumericName(name string) (*User, error) {
+	uid, err := uidOf(name)
+	if err != nil {
+		return nil, err
+	}
+	if uid == "" {
+		return nil, fmt.Errorf("%w: %q", ErrUnknown, name)
+	}
+	user, err := query(uid)
+	if err == nil && user.Name != name {
+		return nil, fmt.Errorf("%w: %q", ErrUnknown, name)
+	}
+	return user, err
+}
+
+func query(who string) (*User, error) {
+	line, err := getent("passwd", who)
 	if err != nil {
 		return nil, err
 	}
 	fields := strings.Split(strings.TrimSuffix(line, "\n"), ":")
 	if len(fields) != 7 {
-		return nil, fmt.Errorf("%w: %q", ErrUnknown, key)
+		return nil, fmt.Errorf("%w: %q", ErrUnknown, who)
 	}
 	ids, err := numbers(fields[2:4])
 	if err != nil {
@@ -105,19 +127,38 @@ func (u *User) findGroups() error {
 		return err
 	}
 	u.GIDs = append(u.GIDs, slices.DeleteFunc(gids, func(gid uint32) bool { return gid == u.GID })...)
-	for _, gid := range u.GIDs {
-		u.Groups = append(u.Groups, strconv.FormatUint(uint64(gid), 10))
-	}
-	lines, err := getent("group", u.Groups...)
-	for line := range strings.Lines(lines) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 {
-			if i := slices.Index(u.Groups, fields[2]); i >= 0 {
-				u.Groups[i] = fields[0]
-			}
-		}
-	}
+	u.Groups, err = groupNames(u.GIDs)
 	return err
 }
+
+func groupNames(gids []uint32) ([]string, error) {
+	keys := make([]string, len(gids))
+	for i, gid := range gids {
+		keys[i] = decimal(gid)
+	}
+	lines, err := getent("group", keys...)
+	named, taken := map[string]string{}, map[string]bool{}
+	for line := range strings.Lines(lines) {
+		fields := strings.Split(line, ":")
+		if len(fields) > 2 {
+			named[fields[2]], taken[fields[0]] = fields[0], true
+		}
+	}
+	names := make([]string, len(gids))
+	for i, gid := range keys {
+		switch {
+		case named[gid] != "":
+			names[i] = named[gid]
+		case taken[gid]: // its number is another group's name
+			names[i] = "#" + gid
+		default:
+			names[i] = gid
+		}
+	}
+	return names, err
+}
+
+func decimal(id uint32) string { return strconv.FormatUint(uint64(id), 10) }
 
 func numbers(words []string) ([]uint32, error) {
 	ids := make([]uint32, len(words))
@@ -129,20 +170,4 @@ func numbers(words []string) ([]uint32, error) {
 		ids[i] = uint32(id)
 	}
 	return ids, nil
-}
-
-// getent returns the entries of those keys that exist.
-func getent(database string, keys ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, "/usr/bin/getent", append([]string{"--", database}, keys...)...)
-	command.WaitDelay = time.Second
-	output, err := command.Output()
-	switch {
-	case ctx.Err() != nil:
-		return "", fmt.Errorf("the name service did not answer about %q within %s", keys[0], timeout)
-	case err != nil && command.ProcessState.ExitCode() != nothingSeen:
-		return "", fmt.Errorf("getent %s %q: %w", database, keys[0], err)
-	}
-	return string(output), nil
 }
