@@ -127,7 +127,23 @@ func (s *shepherd) admit(pid int) error {
 	case strings.Count(procFile(pid, "cgroup"), GroupPrefix) > strings.Count(procFile(os.Getpid(), "cgroup"), GroupPrefix):
 		return fmt.Errorf("process %d belongs to another job", pid)
 	}
-	return s.plan.Group.Add(pid)
+	err := s.plan.Group.Add(pid)
+	if err == nil {
+		s.settle(pid)
+	}
+	return err
+}
+
+// settle gives a newcomer what the job's own processes inherit, and its cgroup does not impose.
+func (s *shepherd) settle(pid int) {
+	for _, thread := range threads(pid) { // any may exit meanwhile
+		if s.plan.Limits.Nice > 0 {
+			_ = unix.Setpriority(unix.PRIO_PROCESS, thread, s.plan.Limits.Nice)
+		}
+		if len(s.want.CPUs) > 0 && !s.plan.Group.Has(cgroup.CPUSet) {
+			_ = pin(thread, s.want.CPUs)
+		}
+	}
 }
 
 // adopt admits a process if it is the user's through and through.

@@ -25,7 +25,7 @@ func (s *shepherd) serveTask(call *stream.Call) (stream.Answer, error) {
 	case call.Describe:
 		return stream.Answer{Port: s.port, Terminal: s.plan.Main != nil && s.plan.Main.Terminal != nil}, nil
 	case call.Adopt != nil:
-		return stream.Answer{Env: s.plan.HostEnv}, s.adopt(call.Adopt)
+		return stream.Answer{Env: s.plan.HostEnv, Limits: s.plan.Limits.EachProcess}, s.adopt(call.Adopt)
 	case call.Start != nil:
 		_, err := s.startTask(call.Task, call.Start, nil)
 		return stream.Answer{}, err

@@ -87,12 +87,13 @@ type Piece struct {
 
 // Answer is the reply to a Call.
 type Answer struct {
-	Error    string   `cbor:"1,keyasint,omitempty"`
-	Pieces   []Piece  `cbor:"2,keyasint,omitempty"` // of a Read; none if the parcel has yet to come
-	Offset   int64    `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
-	Closed   bool     `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
-	Port     int      `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
-	Terminal bool     `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
-	Env      []string `cbor:"7,keyasint,omitempty"` // of Adopt: the job's variables on this host
-	Full     int64    `cbor:"8,keyasint,omitempty"` // of a Read: the parcels before this take no further output
+	Error    string        `cbor:"1,keyasint,omitempty"`
+	Pieces   []Piece       `cbor:"2,keyasint,omitempty"` // of a Read; none if the parcel has yet to come
+	Offset   int64         `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
+	Closed   bool          `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
+	Port     int           `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
+	Terminal bool          `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
+	Env      []string      `cbor:"7,keyasint,omitempty"` // of Adopt: the job's variables on this host
+	Full     int64         `cbor:"8,keyasint,omitempty"` // of a Read: the parcels before this take no further output
+	Limits   map[int]int64 `cbor:"9,keyasint,omitempty"` // of Adopt: those of each process, by RLIMIT_ number
 }

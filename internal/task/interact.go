@@ -38,11 +38,14 @@ func (l *line) explain(refusal error) error {
 }
 
 // Attach runs a command, or else a shell, inside a running job of the caller's. A host of "" is the job's first.
-// It has a terminal if the caller has one and a shell or a terminal is asked for.
+// A shell has a terminal if the caller has one, and a command if that is asked for.
 func Attach(jobID, host string, command []string, terminal bool) (status int, err error) {
 	start := &stream.Start{Command: command, Login: true}
 	if terminal || len(command) == 0 {
 		start.Terminal = terminalSize()
+	}
+	if terminal && start.Terminal == nil {
+		return 0, errors.New("-t needs a terminal, and standard input is none; leave -t out")
 	}
 	if start.Terminal != nil {
 		start.Env = []string{"TERM=" + os.Getenv("TERM")}

@@ -30,11 +30,12 @@ func Pbsdsh() *cli.App {
 		Description: "Tasks have the caller's folder and variables, and their host's own GPUs. The status is that of the first that failed.",
 		Flags: []cli.Flag{
 			cmdline.Switch("u", "run it once on each host"),
-			&cli.IntFlag{Name: "n", Usage: "run it only for line `INDEX`, counted from 0", DefaultText: "all"},
+			&cli.IntFlag{Name: "n", Usage: "run it only for line `INDEX`, counted from 0 and going round the lines", DefaultText: "all"},
 			&cli.IntFlag{Name: "c", Usage: "run this many `COPIES`, going round the lines", DefaultText: "all"},
+			cmdline.Value("h", "run it once on that `HOST`"),
 			cmdline.Switch("s", "run one task after another"),
 			cmdline.Switch("o", "do not wait for the tasks, and drop their output"),
-			cmdline.Switch("v", "report the status of every task"),
+			cmdline.Switch("v", "report the status of every task, or with -o its start"),
 		},
 		Action: pbsdsh,
 	}
@@ -59,20 +60,31 @@ func runningJob(id string) (*job.Job, error) {
 	return &j, err
 }
 
-func targetsOf(c *cli.Context, j *job.Job) ([]target, error) {
+// candidatesOf returns the targets that -n and -c count through.
+func candidatesOf(c *cli.Context, j *job.Job) ([]target, error) {
 	var all []target
-	if c.Bool("u") {
+	switch {
+	case c.IsSet("h") && (c.String("h") == "" || c.Bool("u") || c.IsSet("n")):
+		return nil, cmdline.Usagef("-h names one host, so give it a name, and leave out -u and -n")
+	case c.IsSet("h"):
+		return []target{{c.String("h"), -1}}, nil
+	case c.Bool("u"):
 		for _, host := range j.Run.Placement.Hosts() {
 			all = append(all, target{host, -1})
 		}
-	} else {
-		nodes, err := momapi.Nodes(j)
-		if err != nil {
-			return nil, err
-		}
-		for line, host := range nodes {
-			all = append(all, target{host, line})
-		}
+		return all, nil
+	}
+	nodes, err := momapi.Nodes(j)
+	for line, host := range nodes {
+		all = append(all, target{host, line})
+	}
+	return all, err
+}
+
+func targetsOf(c *cli.Context, j *job.Job) ([]target, error) {
+	all, err := candidatesOf(c, j)
+	if err != nil {
+		return nil, err
 	}
 	index, copies := c.Int("n"), c.Int("c")
 	switch {
@@ -99,6 +111,9 @@ func pbsdsh(c *cli.Context) error {
 	}
 	if c.NArg() == 0 {
 		return cmdline.Usagef("give a command")
+	}
+	if c.Bool("s") && c.Bool("o") {
+		return cmdline.Usagef("-s waits for each task and -o for none; give one of them")
 	}
 	j, err := runningJob(jobID)
 	if err != nil {
@@ -149,7 +164,10 @@ func (d *dsh) run(index int, s session, target target) int {
 		cmdline.Warn("pbsdsh", fmt.Sprintf("task %d on %s: %v", index, target.host, err))
 		return 254
 	}
-	if status != 0 || d.verbose && !d.detach {
+	switch {
+	case d.detach && d.verbose:
+		cmdline.Warn("pbsdsh", fmt.Sprintf("task %d on %s started", index, target.host))
+	case status != 0 || d.verbose:
 		cmdline.Warn("pbsdsh", fmt.Sprintf("task %d on %s exit status %d", index, target.host, status))
 	}
 	return status
