@@ -24,8 +24,8 @@ type shepherd struct {
 	ended     chan struct{} // closed once status is final
 	wake      chan struct{} // something that supervise looks at has changed
 	forked    chan struct{} // there is a child to wait for again
-	watchers  sync.WaitGroup
-	sharedIPC *os.File // the namespace of the job's processes, if it is not the shepherd's
+	watchers  sync.RWMutex  // read-locked by each; it is not mu, which they need in order to finish
+	sharedIPC *os.File      // the namespace of the job's processes, if it is not the shepherd's
 
 	mu        sync.Mutex
 	status    Status
@@ -81,8 +81,7 @@ func Serve(args []string) error {
 func (s *shepherd) depart(result io.Writer) {
 	err := send(result, s.status)
 	close(s.ended)
-	s.mu.Lock() // for good: no further watcher is added
-	s.watchers.Wait()
+	s.watchers.Lock() // for good: no further watcher is added
 	if err != nil {
 		os.Exit(1)
 	}
@@ -177,10 +176,8 @@ func (s *shepherd) serve(fd int) {
 }
 
 func (s *shepherd) watch(conn *os.File) {
-	s.mu.Lock()
-	s.watchers.Add(1)
-	s.mu.Unlock()
-	defer s.watchers.Done()
+	s.watchers.RLock()
+	defer s.watchers.RUnlock()
 	<-s.started
 	select {
 	case <-s.ended:
