@@ -50,9 +50,6 @@ func TestHowJobsEnd(t *testing.T) {
 					o.with(name, selectspec.Count(n))
 				}
 			}},
-		"no cput at all": {script: "while :; do :; done", change: func(o *order) { o.with("cput", selectspec.Duration(0).Value()) },
-			status: job.ExitOverCPUTime, comment: "exceeded limit 0"},
-		"no file at all":        {script: "exit $(ulimit -f)", change: func(o *order) { o.with("file", selectspec.Count(0)) }},
 		"missing output folder": {change: func(o *order) { o.Output = o.dir + "/missing/out" }, status: job.ExitCannotStart, comment: "/missing/out"},
 		"unknown user":          {change: func(o *order) { o.Spec.User = "kerf-nobody-at-all" }, status: job.ExitBadUser, comment: "kerf-nobody-at-all"},
 		"missing shell":         {change: func(o *order) { o.Spec.Shell = "/no/shell" }, status: job.ExitRetry, comment: "/no/shell"},

@@ -35,23 +35,20 @@ func (l *launch) describe() error {
 // limitsOfEachProcess are the resources that become a process's own limits.
 var limitsOfEachProcess = map[string]int{"pcput": unix.RLIMIT_CPU, "pmem": unix.RLIMIT_DATA, "pvmem": unix.RLIMIT_AS, "file": unix.RLIMIT_FSIZE}
 
-// limits takes a 0 at its word. As "no limit" it would pass under every resources_max.
 func (l *launch) limits() shepherd.Limits {
 	resources := l.job.Spec.Resources
 	limits := shepherd.Limits{
+		CPUTime:      time.Duration(resources.N("cput")) * time.Second,
 		Nice:         int(min(resources.N("nice"), 19)),
 		LockedMemory: l.config.Confinement.LockedMemory, OpenFiles: l.config.Confinement.OpenFiles,
 		EachProcess: map[int]int64{},
-	}
-	if resources.Has("cput") { // to a shepherd, 0 is no limit
-		limits.CPUTime = max(time.Duration(resources.N("cput"))*time.Second, time.Nanosecond)
 	}
 	if !l.m.host.Emulated {
 		limits.Memory = l.allowance().memory
 	}
 	for name, resource := range limitsOfEachProcess {
-		if resources.Has(name) {
-			limits.EachProcess[resource] = resources.N(name)
+		if limit := resources.N(name); limit > 0 {
+			limits.EachProcess[resource] = limit
 		}
 	}
 	return limits

@@ -74,9 +74,6 @@ func read(c *cli.Context) (*request, error) {
 
 // fitToBatch settles what holds only for a job whose output goes to files.
 func (r *request) fitToBatch() {
-	if r.Command != nil && r.value("Shell_Path_List") != "" {
-		r.Script, r.Command = scriptOf(r.Command), nil
-	}
 	r.warnings = append(r.warnings, jobopts.OutputWarnings(r.Settings, r.WorkDir)...)
 	marked := strings.Contains(r.value("Output_Path")+r.value("Error_Path"), job.IndexMark)
 	if marked && r.value("array_indices_submitted") == "" {

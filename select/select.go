@@ -154,14 +154,6 @@ func (t Term) Ranks() int {
 	return 1
 }
 
-// Threads returns OMP_NUM_THREADS for one chunk.
-func (t Term) Threads() int {
-	if value, given := t.Resources.Get("ompthreads"); given {
-		return int(value.N)
-	}
-	return int(t.Resources.N("ncpus"))
-}
-
 func (s Select) String() string {
 	var text strings.Builder
 	for i, term := range s {

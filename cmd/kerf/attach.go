@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/kerf-hpc/kerf/internal/task"
 )
@@ -35,9 +34,6 @@ func attach(c *cli.Context) error {
 	host, terminal := later.String("host", c.String("host"), ""), later.Bool("t", c.Bool("t"), "")
 	if err := later.Parse(c.Args().Tail()); err != nil {
 		return err
-	}
-	if *terminal && !term.IsTerminal(int(os.Stdin.Fd())) {
-		return errors.New("-t needs a terminal on standard input: leave it out, or get one with ssh -t")
 	}
 	status, err := task.Attach(c.Args().First(), *host, later.Args(), *terminal)
 	if err == nil && status != 0 {

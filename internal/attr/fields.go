@@ -123,10 +123,10 @@ func Counted[T any](field Field[T], at func(*T) *int64) Field[T] {
 	return field
 }
 
-// Size is a number of bytes.
+// Size is a number of bytes, of which 0 stands for unset.
 func Size[T any](at func(*T) *int64) Field[T] {
 	show := func(n int64) string { return selectspec.SizeOf(n).String() }
-	return arithmetic(Scalar("size", Text, at, amountOf(selectspec.Bytes), show), at, 0, math.MaxInt64)
+	return arithmetic(Scalar("size", Text, at, amountOf(selectspec.Bytes), show), at, 1, math.MaxInt64)
 }
 
 func amountOf(kind selectspec.Type) func(string) (int64, error) {

@@ -55,7 +55,7 @@ var QueueAttributes = slices.Concat(attr.Table[Queue]{
 	{Name: "route_destinations", Access: attr.Manager, Help: "The queues to try, in order.",
 		Field: attr.Strings(func(q *Queue) *[]string { return &q.Destinations }, nil)},
 }, rulesOf(func(q *Queue) *Rules { return &q.Rules }), attr.Table[Queue]{
-	{Name: "kill_delay", Access: attr.Operator, Default: "10", Help: "Seconds from SIGTERM to SIGKILL when a job is deleted or passes a limit.",
+	{Name: "kill_delay", Access: attr.Operator, Default: "10", Help: "Seconds from SIGTERM to SIGKILL when a job ends, is deleted or passes a limit.",
 		Field: quietAt(10, func(q *Queue) *int64 { return &q.KillDelay })},
 	{Name: "whole_vnodes", Access: attr.Manager, Help: "Rounds each chunk up to whole vnodes, so that cores and memory follow GPUs.",
 		Field: attr.Flag(func(q *Queue) *bool { return &q.WholeVnodes })},

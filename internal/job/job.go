@@ -244,6 +244,7 @@ type Stop struct {
 	Grace   int64     `cbor:"3,keyasint,omitempty"` // seconds from SIGTERM to SIGKILL
 	Comment string    `cbor:"4,keyasint,omitempty"`
 	Since   int32     `cbor:"5,keyasint,omitempty"` // the run's Revision when it was first told to end
+	Abandon bool      `cbor:"6,keyasint,omitempty"` // do not wait for a host that is down
 }
 
 // StopCause says who or what ended a run.

@@ -54,7 +54,7 @@ type Limits struct {
 	LockedMemory int64         `cbor:"3,keyasint,omitempty"`
 	OpenFiles    int64         `cbor:"4,keyasint,omitempty"`
 	Nice         int           `cbor:"5,keyasint,omitempty"`
-	EachProcess  map[int]int64 `cbor:"6,keyasint,omitempty"` // by RLIMIT_ number; here 0 is a limit
+	EachProcess  map[int]int64 `cbor:"6,keyasint,omitempty"` // by RLIMIT_ number
 }
 
 // View is what a job sees of its host. A shepherd with a View begins in namespaces of its own.

@@ -45,7 +45,7 @@ func Attach(jobID, host string, command []string, terminal bool) (status int, er
 		start.Terminal = terminalSize()
 	}
 	if terminal && start.Terminal == nil {
-		return 0, errors.New("-t needs a terminal, and standard input is none; leave -t out")
+		return 0, errors.New("-t needs a terminal on standard input: leave it out, or get one with ssh -t")
 	}
 	if start.Terminal != nil {
 		start.Env = []string{"TERM=" + os.Getenv("TERM")}

@@ -48,7 +48,7 @@ func (c *Core) stopAll(grace int64) error {
 	}
 	return l.change(func(now int64) error {
 		for _, j := range l.state.Active() {
-			l.state.Stop(now, j.ID, job.Stop{Cause: job.Deleted, Grace: grace, Comment: "The cluster was shut down"})
+			l.state.Stop(now, j.ID, job.Stop{Cause: job.Deleted, Grace: grace, Abandon: grace == 0, Comment: "The cluster was shut down"})
 		}
 		return nil
 	})

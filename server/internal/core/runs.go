@@ -68,7 +68,7 @@ func (l *leader) follow(now int64, id job.ID) (ended bool) {
 		return l.vet(now, r, j)
 	}
 	for _, host := range r.hosts {
-		if h, p := l.state.Host(host), r.parts[host]; !p.over && j.Run.Stop != nil && j.Run.Stop.Grace == 0 && (h == nil || h.Down) {
+		if h, p := l.state.Host(host), r.parts[host]; !p.over && j.Run.Stop != nil && j.Run.Stop.Abandon && (h == nil || h.Down) {
 			p.over, p.abandoned = true, true
 			r.over++
 		}

@@ -133,7 +133,7 @@ func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
 	s.settle(now, *j)
 	for _, element := range s.elementsAmong(j.ID, order.Indices) {
 		if element.State.Active() {
-			s.applyStopped(now, stop{element.ID, job.Stop{Cause: job.Deleted, Grace: order.Grace, Comment: order.Comment}, order.Requestor})
+			s.applyStopped(now, order.stopping(element.ID))
 		} else {
 			s.applyDeleted(now, deletion{ID: element.ID, Requestor: order.Requestor, Comment: order.Comment})
 		}

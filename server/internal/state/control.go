@@ -57,7 +57,7 @@ func (s *State) delete(now int64, caller Caller, order api.Order, name string) e
 	if !order.Force {
 		grace = s.config.Queues[j.Queue].KillDelay
 	}
-	s.end(now, j, deletion{Indices: indices, Requestor: caller.String(), Comment: deletionComment(caller.String()), Grace: grace})
+	s.end(now, j, deletion{Indices: indices, Requestor: caller.String(), Comment: deletionComment(caller.String()), Grace: grace, Force: order.Force})
 	return nil
 }
 
@@ -71,7 +71,8 @@ func (s *State) Abort(now int64, id job.ID, cause string) {
 func (s *State) end(now int64, j *job.Job, order deletion) {
 	order.ID = j.ID
 	if j.State.Active() {
-		s.emit(Event{Time: now, Stopped: &stop{j.ID, job.Stop{Cause: job.Deleted, Grace: order.Grace, Comment: order.Comment}, order.Requestor}})
+		stopping := order.stopping(j.ID)
+		s.emit(Event{Time: now, Stopped: &stopping})
 	} else {
 		s.emit(Event{Time: now, Deleted: &order})
 	}

@@ -163,6 +163,12 @@ type deletion struct {
 	Requestor string      `cbor:"3,keyasint,omitempty"` // "" for the server itself
 	Comment   string      `cbor:"4,keyasint,omitempty"`
 	Grace     int64       `cbor:"5,keyasint,omitempty"` // for an array's running elements
+	Force     bool        `cbor:"6,keyasint,omitempty"`
+}
+
+// stopping returns what the deletion means for one run.
+func (d deletion) stopping(id job.ID) stop {
+	return stop{id, job.Stop{Cause: job.Deleted, Grace: d.Grace, Abandon: d.Force, Comment: d.Comment}, d.Requestor}
 }
 
 func (s *State) applyDeleted(now int64, order deletion) {

@@ -167,13 +167,13 @@ func (s *State) MarkRebooting(now int64, name string, failure error) {
 
 // LoseRun gives up on a run whose host has failed. The job is requeued if it may be.
 func (s *State) LoseRun(now int64, j *job.Job, cause string) {
-	s.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Comment: cause})
+	s.Stop(now, j.ID, job.Stop{Cause: job.HostFailed, Requeue: !j.Spec.NoRerun, Abandon: true, Comment: cause})
 }
 
 // LoseRuns gives up on every run on a host.
 func (s *State) LoseRuns(now int64, host, cause string) {
 	for _, j := range s.RunsOn(host) {
-		if order := j.Run.Stop; order == nil || order.Grace > 0 {
+		if order := j.Run.Stop; order == nil || !order.Abandon {
 			s.LoseRun(now, j, cause)
 		}
 	}

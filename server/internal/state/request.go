@@ -170,6 +170,12 @@ func (c *Config) jobDefaults(listed selectspec.Resources, queue *config.Queue) s
 }
 
 func checkValues(r selectspec.Resources) error {
+	// A host reads 0 as no limit, and it would pass under every resources_max.
+	for _, limit := range []string{"cput", "pcput", "pmem", "pvmem", "file"} {
+		if r.Has(limit) && r.N(limit) == 0 {
+			return badResource(limit, "no job can run within a limit of 0; give more, or leave it out")
+		}
+	}
 	switch form := r.Text("gpu_ids"); {
 	case r.Has("walltime") && r.N("walltime") == 0:
 		return badResource("walltime", "a job cannot run for no time; give at least one second")

@@ -208,6 +208,13 @@ func TestOptionsThatCouldHaveNoEffectAreRefused(t *testing.T) {
 	c.submit("Priority=0 Checkpoint=n")
 }
 
+func TestALimitOfZeroDoesNotPassAMaximum(t *testing.T) {
+	c := newCluster(t, "set server resources_max.cput=60")
+	for _, limit := range []string{"cput", "pcput", "pmem", "pvmem", "file"} {
+		c.refuses(limit+"=0", "limit of 0")
+	}
+}
+
 func TestElementsGetAFileEach(t *testing.T) {
 	c := newCluster(t, "")
 	c.submit("J=1-2 Output_Path=/w/all.log Error_Path=/dev/null")

@@ -30,10 +30,11 @@ func (s *State) applyStopped(now int64, order stop) {
 	if order.Stop.Since = j.Run.Revision; earlier != nil {
 		// A later order can hurry a run, but cannot bring back a job that was to end.
 		grace := min(earlier.Grace, order.Stop.Grace)
+		abandon := earlier.Abandon || order.Stop.Abandon
 		if deletedBefore || order.Stop.Cause != job.Deleted {
 			order.Stop = *earlier
 		}
-		order.Stop.Grace, order.Stop.Since = grace, earlier.Since
+		order.Stop.Grace, order.Stop.Abandon, order.Stop.Since = grace, abandon, earlier.Since
 	}
 	j.State, j.Run.Stop, j.Comment = job.Exiting, &order.Stop, order.Stop.Comment
 	s.sched.Leaving(now, j.ID, order.Stop.Grace)
