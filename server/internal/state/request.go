@@ -76,7 +76,8 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 		siteChunk = siteChunk.Without("ncpus")
 	}
 	chunkDefaults := queue.Rules.DefaultChunk.WithDefaults(siteChunk)
-	selectText, implies := "", true
+	var selectText string
+	implies := true
 	placeText, usualPlace := cmp.Or(asked.Text("place"), defaults.Text("place")), "free"
 	switch {
 	case asked.Has("nodes") || asked.Has("procs"):

@@ -10,7 +10,19 @@ from ._objects import Changes, job, resv, vnode
 from ._values import pbs_env
 
 _STARTING = ("execjob_begin", "execjob_prologue", "execjob_launch")
-_OF_SOME_EVENTS = ("job", "job_o", "resv", "src_queue", "job_list", "vnode_list", "vnode_list_fail", "env", "argv", "progname", "freq")
+_OF_SOME_EVENTS = (
+    "job",
+    "job_o",
+    "resv",
+    "src_queue",
+    "job_list",
+    "vnode_list",
+    "vnode_list_fail",
+    "env",
+    "argv",
+    "progname",
+    "freq",
+)
 
 
 class Event:
