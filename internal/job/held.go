@@ -2,6 +2,7 @@ package job
 
 import (
 	"iter"
+	"slices"
 
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
@@ -46,6 +47,18 @@ func (s *Spec) Counts(held Amount, resource string) int64 {
 	}
 	return s.Resources.N(resource)
 }
+
+// Reservable reports whether a reservation can hold the job's part of a resource. A licence for the whole job it cannot.
+func (s *Spec) Reservable(resource string) bool {
+	switch resource {
+	case "ncpus", "ngpus", "mem", "vmem", "nodect", "walltime":
+		return true
+	}
+	return slices.ContainsFunc(s.Select, func(term selectspec.Term) bool { return term.Resources.Has(resource) })
+}
+
+// Prepaid reports whether the job's reservation is charged for a resource in its place.
+func (s *Spec) Prepaid(resource string) bool { return s.Holding.Prepaid && s.Reservable(resource) }
 
 // Amounts yields every resource that the job counts for while it holds an amount.
 func (s *Spec) Amounts(held Amount) iter.Seq[selectspec.Resource] {

@@ -150,9 +150,7 @@ func (c *Core) Apply(data []byte) error {
 	if entry.Version > state.Version {
 		return durable.Newer("the journal", entry.Version, state.Version)
 	}
-	for _, event := range entry.Events {
-		c.state.Apply(event)
-	}
+	c.state.Replay(entry.Version, entry.Events)
 	c.keep(c.state.Drain())
 	return nil
 }

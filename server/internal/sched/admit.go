@@ -176,7 +176,7 @@ func (t *trial) termImpossible(chunk *term) string {
 	nearest := d.hosts[0]
 	for _, h := range d.hosts {
 		r := t.room(h)
-		if total += t.capacity(&r, chunk); h.total.covers(each) {
+		if total += t.capacity(&r, chunk); h.total.covers(each) && !t.outsideReservation(h) {
 			nearest = h
 		}
 	}

@@ -99,4 +99,5 @@ type Reservation struct {
 	// Counted makes it count against the server's limits over its time, as a job of Spec's user would.
 	Counted bool
 	Begun   bool // from then on, fairshare charges one that is Counted
+	Closed  bool // the limits count its jobs again
 }

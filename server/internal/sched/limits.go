@@ -17,6 +17,7 @@ type counter struct {
 	charges map[*holder]charge
 	// reserved is what reservations count for, each over its own time. It is no part of used.
 	reserved []reservedSpan
+	steps    []step // reserved in order of time; nil until it is needed
 
 	// The best senior that could not start keeps room here for itself, or small jobs could keep the counter full for ever.
 	keptIn  int64 // the walk in which it did
@@ -80,11 +81,11 @@ func (s *Scheduler) countersFor(q *queue, spec *job.Spec) (counters []*counter) 
 		}
 	}
 	scope(q.Name, q.Limits, q.Available)
-	if q.Reservation == "" {
-		scope("", s.policy.Limits, s.policy.Available)
-	} else {
-		scope("", nil, s.policy.Available) // the limits were applied to the reservation
+	limits := s.policy.Limits
+	if q.reservation != nil && !q.reservation.Closed { // which is counted in place of its jobs
+		limits = slices.DeleteFunc(slices.Clone(limits), func(limit Limit) bool { return limit.Resource == "" || spec.Reservable(limit.Resource) })
 	}
+	scope("", limits, s.policy.Available)
 	breadth := func(c *counter) int { return slices.Index([]byte{'u', 'g', 'p', 'o', stock}, c.entity) }
 	slices.SortStableFunc(counters, func(a, b *counter) int { return breadth(a) - breadth(b) })
 	return counters

@@ -83,6 +83,9 @@ func (s *Scheduler) SetReservation(now int64, spec Reservation) {
 	r.Reservation = spec
 	s.countReservation(r)
 	s.bindReservations()
+	if r.Closed {
+		s.countStragglers(r)
+	}
 	s.holdReservation(now, r)
 }
 

@@ -1,6 +1,9 @@
 package sched
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // reservedSpan is what one reservation counts for on a counter.
 type reservedSpan struct {
@@ -73,6 +76,7 @@ func uncountReservation(r *reservation) {
 
 // overlay adds a span to the loads of those that begin during it, or takes it away.
 func (c *counter) overlay(span reservedSpan, sign int64) {
+	c.steps = nil
 	for i := range c.reserved {
 		if other := &c.reserved[i]; span.from <= other.from && other.from < span.to {
 			other.load += sign * span.amount
@@ -80,24 +84,38 @@ func (c *counter) overlay(span reservedSpan, sign int64) {
 	}
 }
 
+// countStragglers counts the jobs that outlast a reservation against the limits, which no longer count it.
+func (s *Scheduler) countStragglers(closed *reservation) {
+	for _, r := range s.runs {
+		if r.queue.reservation == closed {
+			uncount(&r.holder, r.counters)
+			r.counters = s.count(&r.holder, r.spec, r.held, r.end())
+		}
+	}
+}
+
+// step is a change in what reservations count for.
+type step struct{ at, by int64 }
+
 // pastReservations returns the first moment from which reservations leave room for a job, or 0 if there are none.
-func (c *counter) pastReservations(now int64, e *entry) (at int64) {
+func (c *counter) pastReservations(now int64, e *entry) int64 {
 	if len(c.reserved) == 0 {
 		return 0
 	}
-	starts := []int64{now}
-	for _, span := range c.reserved {
-		starts = append(starts, max(now, span.to))
+	if c.steps == nil {
+		for _, span := range c.reserved {
+			c.steps = append(c.steps, step{span.from, span.amount}, step{span.to, -span.amount})
+		}
+		slices.SortFunc(c.steps, func(a, b step) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.by, b.by)) })
 	}
-	slices.Sort(starts)
-	bare := counter{max: c.max, reserved: slices.Clone(c.reserved)}
-	for i := range bare.reserved {
-		bare.reserved[i].load = bare.reservedAt(bare.reserved[i].from)
-	}
-	for _, at = range starts {
-		if bare.room(now, at, at+e.walltime) >= c.need(e.spec) {
+	start, load, most := now, int64(0), c.max-c.need(e.spec)
+	for _, next := range c.steps {
+		if load > most {
+			start = max(start, next.at)
+		} else if next.at >= start+e.walltime {
 			break
 		}
+		load += next.by
 	}
-	return at
+	return start
 }

@@ -56,12 +56,18 @@ func describeAllowance(t *tenant) string {
 	return fmt.Sprintf("the queue is using the %s that it owns", plural(t.owner.OwnedHosts, "host"))
 }
 
+// outsideReservation reports whether the job is for a reservation that has nothing on a host.
+func (t *trial) outsideReservation(h *host) bool {
+	q := t.class.queue
+	return q.Reservation != "" && !slices.ContainsFunc(h.plans, func(k hold) bool {
+		return k.by.reservation != nil && k.by.reservation == q.reservation
+	})
+}
+
 // busy says how running jobs and standing rules keep a chunk off a host.
 func (t *trial) busy(h *host, chunk *term, need amount) string {
 	c := t.class
-	if c.queue.Reservation != "" && !slices.ContainsFunc(h.plans, func(k hold) bool {
-		return k.by.reservation != nil && k.by.reservation == c.queue.reservation
-	}) {
+	if t.outsideReservation(h) {
 		return "not in the reservation"
 	}
 	if within := c.queue.reservation; within != nil && t.from < never && (t.from < within.Start || t.to > within.End) {

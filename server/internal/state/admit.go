@@ -47,7 +47,10 @@ func (a *admission) admit(j *job.Job) error {
 		return a.admitReservation(j)
 	case a.door == doorRun && a.was.Holds&job.UnpaidHold == 0:
 		return nil // it was admitted and is paid for, and the scheduler applies the limits on running jobs
-	case a.door == doorRequeue || a.door == doorRun:
+	case a.door == doorRequeue:
+		a.leaveFullQueues(j)
+		return cmp.Or(a.checkPayers(j), a.checkBudget(j))
+	case a.door == doorRun:
 		return cmp.Or(a.checkPayers(j), a.checkBudget(j))
 	case a.door == doorRoute:
 		return a.chooseQueues(j)
@@ -66,7 +69,7 @@ func (a *admission) store(j *job.Job) {
 	if a.was == nil {
 		a.emit(Event{Time: a.now, Submitted: (*job.Shared)(j)})
 	} else {
-		a.emitAltered(a.now, *j)
+		a.emit(Event{Time: a.now, Altered: withoutProgress(*j)})
 	}
 }
 
@@ -75,13 +78,17 @@ func (s *State) amend(now int64, j job.Job) {
 	was := s.Job(j.ID)
 	j.Queue, j.Spec = was.Queue, was.Spec
 	j.Holds |= was.Holds & job.UnpaidHold
-	s.emitAltered(now, j)
+	s.emitAmended(now, j)
 }
 
-// emitAltered leaves out a job's run and its array's progress, which are not an editor's to change.
-func (s *State) emitAltered(now int64, j job.Job) {
+func (s *State) emitAmended(now int64, j job.Job) {
+	s.emit(Event{Time: now, Amended: withoutProgress(j)})
+}
+
+// withoutProgress leaves out a job's run and its array's progress, which are not an editor's to change.
+func withoutProgress(j job.Job) *job.Job {
 	j.Run, j.Array = nil, nil
-	s.emit(Event{Time: now, Altered: &j})
+	return &j
 }
 
 func (a *admission) warn(format string, args ...any) {
@@ -102,6 +109,19 @@ func queuesOf(j *job.Job) []string {
 
 // specsOf returns a job's Spec in each of its queues.
 func specsOf(j *job.Job) []*job.Spec { return append([]*job.Spec{j.Spec}, j.Spec.Others...) }
+
+// leaveQueue takes one of its several queues from a job.
+func leaveQueue(j *job.Job, queue string) {
+	at := slices.Index(j.Spec.Queues, queue)
+	queues := slices.Delete(slices.Clone(j.Spec.Queues), at, at+1)
+	specs := slices.Delete(specsOf(j), at, at+1)
+	spec := *specs[0]
+	spec.Queues, spec.Others = nil, nil
+	if len(queues) > 1 {
+		spec.Queues, spec.Others = queues, specs[1:]
+	}
+	j.Queue, j.Spec = queues[0], &spec
+}
 
 // formerSpec returns the job as it was in a queue, or nil if it was not there.
 func (a *admission) formerSpec(queue string) *job.Spec {
@@ -179,13 +199,14 @@ func (a *admission) enter(j *job.Job, queue *config.Queue, route []*config.Queue
 	if err := a.measure(&entered, queue, route, excepted); err != nil {
 		return "", nil, err
 	}
+	var full error
+	if !excepted {
+		full = a.checkQueued(&entered, queue) // first, since it may cap the job
+	}
 	if err := a.checkRoom(&entered, excepted); err != nil {
 		return "", nil, err
 	}
-	if excepted {
-		return queue.Name, entered.Spec, nil
-	}
-	return queue.Name, entered.Spec, a.checkQueued(&entered, queue)
+	return queue.Name, entered.Spec, full
 }
 
 // measure works out what a job will keep from others in a queue, and holds that within the maxima and the budget.

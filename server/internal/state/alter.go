@@ -19,7 +19,8 @@ func editable(j *job.Job) *job.Job {
 	return &edited
 }
 
-func (s *State) applyAltered(now int64, j job.Job) {
+// applyAltered replaces a job. Only a request that has been admitted is passed down to an array's elements.
+func (s *State) applyAltered(now int64, j job.Job, admitted bool) {
 	was := s.Job(j.ID)
 	j.Spec, j.Run, j.Array, j.Modified = s.specs.share(j.Spec), was.Run, was.Array, now
 	s.watch(&j, was.Depend...)
@@ -29,7 +30,7 @@ func (s *State) applyAltered(now int64, j job.Job) {
 	if !was.State.Active() {
 		settled := s.settle(now, j)
 		if j.Array != nil {
-			s.passDown(now, settled)
+			s.passDown(now, settled, admitted)
 		}
 		if j.ID.IsSubjob() && (j.Holds^was.Holds)&job.UnpaidHold != 0 {
 			s.elementMoved(now, was, settled)
@@ -77,7 +78,7 @@ func (s *State) Postpone(now int64, id job.ID, settings []attr.Setting) error {
 	}
 	postponed := editable(was)
 	postponed.Holds, postponed.Spec.NotBefore = j.Holds|was.Holds&job.UnpaidHold, j.Spec.NotBefore
-	s.emitAltered(now, *postponed)
+	s.emitAmended(now, *postponed)
 	return nil
 }
 

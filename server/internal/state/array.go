@@ -164,11 +164,14 @@ func (s *State) requeuedElements(j *job.Job) []*job.Job {
 	return slices.DeleteFunc(s.Elements(j.ID), func(element *job.Job) bool { return element.State.Active() })
 }
 
-// passDown gives an array's requeued elements its new queue, request and holds.
-func (s *State) passDown(now int64, array *job.Job) {
+// passDown gives an array's requeued elements its holds and its order, and perhaps its queue and request.
+func (s *State) passDown(now int64, array *job.Job, request bool) {
 	for _, element := range s.requeuedElements(array) {
 		j := *element
-		j.Queue, j.Spec, j.Order = array.Queue, array.Spec, cmp.Or(array.Order, j.Order)
+		j.Order = cmp.Or(array.Order, j.Order)
+		if request {
+			j.Queue, j.Spec = array.Queue, array.Spec
+		}
 		s.settle(now, j)
 	}
 }

@@ -25,7 +25,7 @@ func costOf(j *job.Job, resource string) (cost int64) {
 	switch {
 	case j.Holds&job.UnpaidHold != 0:
 		return 0
-	case j.State.Active() && j.Spec.Holding.Prepaid:
+	case j.State.Active() && j.Spec.Prepaid(resource):
 		return 0
 	case j.State.Active() && j.Spec.Walltime() != 0:
 		return product(j.Counts(resource), j.Spec.Walltime())
@@ -39,10 +39,15 @@ func costOf(j *job.Job, resource string) (cost int64) {
 }
 
 func mostHeld(spec *job.Spec, resource string) int64 {
-	if spec.Holding.Prepaid {
+	if spec.Prepaid(resource) {
 		return 0
 	}
 	return spec.Counts(spec.Holding.Most, resource)
+}
+
+// unbounded reports whether a job could cost any amount of a resource, for want of a walltime.
+func unbounded(j *job.Job, resource string) bool {
+	return slices.ContainsFunc(specsOf(j), func(spec *job.Spec) bool { return mostHeld(spec, resource) > 0 && spec.LongestRun() == 0 })
 }
 
 // promise adds so many of a job to its account's promises. That is done for every resource, since a budget may come later.
@@ -87,11 +92,14 @@ func (a amounts) add(name string, n int64) {
 // the most that any host would give it or, if the account cannot afford that, the least.
 func (a *admission) fitBudget(j *job.Job, unknown bool) error {
 	account, spec := a.config.Accounts[j.Spec.Account], j.Spec
-	if account == nil || spec.Holding.Prepaid {
+	if account == nil {
 		return nil
 	}
 	for _, balance := range a.balances(account) {
 		resource := balance.Resource
+		if spec.Prepaid(resource) {
+			continue
+		}
 		if unknown && (resource == "ncpus" || resource == "ngpus" && spec.Place.Sharing >= selectspec.Excl) {
 			return api.Errorf(api.OverLimit, "account %s has a budget for %s, and no known host tells how many the job would hold; name ncpus, and leave out excl",
 				account.Name, resource)
@@ -121,8 +129,7 @@ func (a *admission) checkBudget(j *job.Job) error {
 
 func (a *admission) checkBalance(j *job.Job, balance api.Balance) error {
 	resource := balance.Resource
-	unbounded := func(spec *job.Spec) bool { return mostHeld(spec, resource) > 0 && spec.LongestRun() == 0 }
-	if !j.State.Active() && slices.ContainsFunc(specsOf(j), unbounded) {
+	if !j.State.Active() && unbounded(j, resource) {
 		return api.Errorf(api.OverLimit, "account %s has a budget for %s, so the job needs a limit; add -l walltime=HH:MM:SS", balance.Account, resource)
 	}
 	runs, before := weight(j), int64(0)
@@ -170,16 +177,33 @@ func (s *State) Balances(caller Caller) []api.Balance {
 
 // charge books a run that is over to its account.
 func (s *State) charge(j *job.Job) {
-	account := j.Spec.Account
-	if s.config.Accounts[account] == nil || j.Spec.Holding.Prepaid {
+	overstay := s.overstay(j)
+	for resource := range j.Spec.Amounts(j.Run.Held) {
+		switch {
+		case resource.Value.Type != selectspec.Long:
+		case j.Spec.Prepaid(resource.Name):
+			s.spend(s.config.Reservations[j.Queue].Spec.Account, resource.Name, resource.Value.N*overstay)
+		default:
+			s.spend(j.Spec.Account, resource.Name, resource.Value.N*j.Run.Used.Walltime)
+		}
+	}
+}
+
+// overstay returns for how many seconds a run has outlasted its reservation, as a kill_delay lets it.
+func (s *State) overstay(j *job.Job) int64 {
+	r := s.config.Reservations[j.Queue]
+	if r == nil || !r.Closed {
+		return 0
+	}
+	return max(0, j.Run.Started+j.Run.Used.Walltime-max(r.ChargedUntil, j.Run.Started))
+}
+
+func (s *State) spend(account, resource string, cost int64) {
+	if s.config.Accounts[account] == nil || cost == 0 {
 		return
 	}
 	spent := amounts{}
-	maps.Copy(spent, s.spent[account])
-	for resource := range j.Spec.Amounts(j.Run.Held) {
-		if resource.Value.Type == selectspec.Long {
-			spent[resource.Name] += resource.Value.N * j.Run.Used.Walltime
-		}
-	}
+	maps.Copy(spent, s.spent[account]) // a snapshot may be reading the old one
+	spent[resource] += cost
 	s.spent[account] = spent
 }

@@ -1,14 +1,10 @@
 package state
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kerf-hpc/kerf/internal/api"
-	"github.com/kerf-hpc/kerf/internal/config"
-	"github.com/kerf-hpc/kerf/internal/job"
-	"github.com/kerf-hpc/kerf/server/internal/accounting"
 )
 
 func (c *cluster) balance(spent, promised int64) {
@@ -71,7 +67,7 @@ func TestAnArrayIsPromisedForItsRequeuedElementsToo(t *testing.T) {
 	c.refused(c.alter(alice, array, "walltime=8"), "may use 00:00:16")
 	c.must(c.alter(alice, array, "walltime=7"))
 	c.balance(2, 18)
-	// The third ran under the old request, and would wait under the new.
+	// The third keeps the request under which it ran, and even that is too much now.
 	c.rerunAfter(0, "1[3]")
 	c.are("QQH", "1[1]", "1[2]", "1[3]")
 	c.must(c.order(alice, api.Hold, array))
@@ -132,131 +128,26 @@ func TestAProjectsLimitBindsItsMembers(t *testing.T) {
 	c.are("RQ", c.submit(""), c.submit("project=_pbs_project_default"))
 }
 
-func TestWhoMayReserve(t *testing.T) {
-	for qmgr, refusal := range map[string]string{
-		"":                                     "acl_resv_users",
-		"set server acl_resv_users=alice":      "acl_resv_user_enable",
-		anyoneReserves:                         "",
-		"set server acl_resv_user_enable=True": "acl_resv_users of the server does not let in user alice",
-		"set server acl_resv_group_enable=True,acl_resv_groups=lab":               "",
-		anyoneReserves + "set server acl_resv_host_enable=True,acl_resv_hosts=n1": "acl_resv_hosts",
-		anyoneReserves + "set server resv_enable=False":                           "resv_enable",
-		anyoneReserves + "set server require_account=True":                        "must name an account",
-		anyoneReserves + "set server resources_max.walltime=99":                   "at most 00:01:39",
-		anyoneReserves + "set server max_queued_res.ncpus=[u:PBS_GENERIC=3]":      "max_queued_res.ncpus",
-		anyoneReserves + "set server max_run_res.mem=[g:lab=7gb]":                 "max_run_res.mem",
-	} {
-		c := newCluster(t, qmgr)
-		if _, err := c.reserve(alice, 10, 100, "select=1:ngpus=1"); refusal == "" {
-			c.must(err)
-		} else {
-			c.refused(err, refusal)
-		}
-		_, err := c.reserve(oscar, 10, 100, "select=1:ngpus=1")
-		c.must(err)
-	}
-}
-
-func TestAReservationCountsAgainstLimitsOverItsTime(t *testing.T) {
-	c := newCluster(t, anyoneReserves+"set server max_run_res.ngpus=[u:PBS_GENERIC=2]")
-	reserve := func(after int64, words string) error {
-		_, err := c.reserve(alice, after, 100, words)
-		return err
-	}
-	c.submit("ngpus=1 walltime=150")
-	c.refused(reserve(100, "select=1:ngpus=2"), "max_run_res.ngpus")
-	c.must(reserve(200, "select=1:ngpus=2"))
-	c.refused(reserve(150, "select=1:ngpus=1"), "2 in use or reserved")
-	c.refused(reserve(250, "select=1 place=exclhost"), "max_run_res.ngpus")
-	c.must(reserve(300, "select=1:ngpus=2"))
-	long, stretched := c.submit("ngpus=1 walltime=201"), c.submit("ngpus=1 min_walltime=10 max_walltime=900")
-	c.are("QR", long, stretched)
-	if walltime := c.job(stretched).Run.Walltime; walltime != 200 {
-		t.Errorf("it may run for %d s", walltime)
-	}
-	c.exit(stretched, 0)
-	c.must(c.Unreserve(c.now, alice, "R2"))
-	c.step()
-	c.are("R", long)
-}
-
-func TestAReservationIsChargedInPlaceOfItsJobs(t *testing.T) {
-	c := newCluster(t, anyoneReserves+"create account lab users=alice,budget.ngpus=300s")
-	_, err := c.reserve(alice, 10, 151, "select=1:ngpus=2")
-	c.refused(err, "account lab")
-	queue, err := c.reserve(alice, 10, 100, "select=1:ngpus=2")
-	c.must(err)
-	inside := c.submit("queue=" + queue + " ngpus=1")
-	c.balance(0, 200)
-	c.refused(c.move(alice, inside, "workq"), "needs a limit")
-	c.now += 10
-	c.step()
-	c.now += 30
-	c.exit(inside, 0)
-	c.balance(0, 200)
-	c.must(c.Unreserve(c.now, alice, queue))
-	c.step()
-	c.balance(60, 0)
-	for _, share := range c.sched.Shares(c.now + 1000) {
-		if want := map[string]int64{"lab": 29}[share.Account]; share.Usage != want {
-			t.Errorf("of 30 s of a host, a little decayed, fairshare has %+v", share)
-		}
-	}
-	var kinds []byte
-	for _, record := range c.records {
-		kinds = append(kinds, record.Kind)
-	}
-	if want := []byte{accounting.Requested, 'Y', 'Q', 'B', 'S', 'E', 'k', 'F'}; !slices.Equal(kinds, want) {
-		t.Errorf("the records are %s", kinds)
-	}
-}
-
-func TestTheJobsOfAnOperatorsReservationPayForThemselves(t *testing.T) {
-	c := newCluster(t, twentySeconds)
-	queue, err := c.reserve(oscar, 0, 100, "select=1:ngpus=2")
-	c.must(err)
-	c.submit("queue=" + queue + " ngpus=1 walltime=5")
-	c.balance(0, 5)
-}
-
-func TestQrunTakesNothingFromAReservationsJob(t *testing.T) {
-	c := newCluster(t, "set queue workq started=False")
-	queue, err := c.reserve(oscar, 0, 100, "select=1:ncpus=6:host=n1")
-	c.must(err)
-	c.are("R", c.submit("queue="+queue+" ncpus=4"))
-	c.refused(c.order(admin, api.Run, c.submit("select=1:ncpus=5:host=n1")), "5 cores")
-	c.must(c.order(admin, api.Run, c.submit("select=1:ncpus=4:host=n1")))
-	c.are("Q", c.submit("queue="+queue))
-}
-
-func TestWhatIsReservedIsNotShownAsFree(t *testing.T) {
-	c := newCluster(t, "")
-	queue, err := c.reserve(oscar, 0, 100, "select=1:ngpus=2:host=n1")
-	c.must(err)
-	c.submit("queue=" + queue + " ngpus=1")
-	page, err := c.List(c.now, bob, api.ObjectQuery{Object: api.Node, Names: []string{"n1"}})
-	c.must(err)
-	node := page.Records[0].Attrs
-	got := []string{node.Get("state", ""), node.Get("resv", ""), node.Get("resources_assigned", "ngpus"), node.Get("resources_assigned", "ncpus")}
-	if !slices.Equal(got, []string{"resv-exclusive", "R1.head", "2", "8"}) {
-		t.Errorf("the host is %q", got)
-	}
-}
-
-// Version 1 stored a reservation as a change of settings, and knew no charge for it.
-func TestAReservationOfVersion1IsKept(t *testing.T) {
-	old := newCluster(t, "")
-	id, err := old.reserve(oscar, 10, 100, "select=1:ngpus=2")
-	old.must(err)
-	r, spec := *old.config.Reservations[id], *old.config.Reservations[id].Spec
-	spec.User, spec.Holding, r.Spec = "alice", job.Holding{}, &spec
-
-	c := newCluster(t, twentySeconds+"set server max_run_res.ngpus=[u:PBS_GENERIC=1]")
-	c.Apply(Event{Time: c.now, Objects: &Objects{Queues: map[string]*config.Queue{id: old.config.Queues[id]}, Reservations: map[string]*Reservation{id: &r}}})
-	c.State = c.reloaded()
-	inside := c.submit("queue=" + id + " ngpus=2 walltime=5")
-	c.now += 10
-	c.step()
-	c.are("R", inside)
+func TestAChangedBudgetBindsTheJobsThatWait(t *testing.T) {
+	c := newCluster(t, "create account lab users=alice\nset server scheduling=False")
+	endless, old, array, free := c.submit("ngpus=1"), c.submit("ngpus=1 walltime=10"), c.submit("J=1-2 ngpus=1 walltime=5"), c.submit("")
+	c.qmgr("set account lab budget.ngpus=20s")
+	c.are("HQQQ", endless, old, array, free)
+	c.qmgr("set account lab budget.ngpus=19s")
+	c.are("QHQ", old, array, free)
 	c.balance(0, 10)
+}
+
+func TestAnElementTakesNoRequestThatWasNotAdmittedForIt(t *testing.T) {
+	c := newCluster(t, twentySeconds+"create queue debug queue_type=e,enabled=True,max_queued=[o:PBS_ALL=1]")
+	array := c.submit("J=1-2 walltime=10")
+	c.must(c.alter(alice, array, "queue=debug ngpus=1 walltime=900"))
+	c.qmgr("set server scheduling=False")
+	c.rerunAfter(1, "1[1]")
+	c.rerunAfter(0, "1[2]")
+	c.must(c.order(alice, api.Hold, array))
+	c.must(c.order(alice, api.Release, array))
+	if element := c.job("1[2]"); element.Queue != "workq" || element.Spec.Walltime() != 10 {
+		t.Errorf("it waits in %s for %d s", element.Queue, element.Spec.Walltime())
+	}
 }

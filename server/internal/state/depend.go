@@ -119,7 +119,7 @@ func (s *State) tell(now int64, j job.Job, parent *job.Job) {
 	for _, i := range slices.Backward(settled) {
 		j.Depend = without(j.Depend, i)
 	}
-	if holds := holdsOnceMet(&j); wasBlocked && holds != j.Holds {
+	if holds := holdsOnceMet(&j); wasBlocked && holds != j.Holds && !s.inVersion1 {
 		j.Holds, j.Comment = holds, ""
 	}
 	j.Modified = now

@@ -66,7 +66,10 @@ func (s *State) EndRun(now int64, outcome Outcome) {
 			s.holdUnpaid(now, *again, err)
 		}
 	}
-	s.holdIfSpent(now, j.Spec.Account)
+	s.holdBeyondBudget(now, j.Spec.Account)
+	if j.Spec.Holding.Prepaid {
+		s.holdBeyondBudget(now, s.config.Reservations[j.Queue].Spec.Account)
+	}
 }
 
 func (s *State) applyEnded(now int64, end runEnd) {

@@ -29,6 +29,7 @@ type Event struct {
 	Freed     *job.ID          `cbor:"18,keyasint,omitempty"` // for qrun
 	Reserved  *reservationStep `cbor:"19,keyasint,omitempty"`
 	Covered   report.Coverage  `cbor:"20,keyasint,omitempty"` // by a Seeded
+	Amended   *job.Job         `cbor:"21,keyasint,omitempty"` // like Altered, for a change that needs no admission
 }
 
 // Blob is a script or an environment.
@@ -46,6 +47,16 @@ func (s *State) emit(event Event) {
 func (s *State) journal(event Event) {
 	s.time = event.Time
 	s.out.Events = append(s.out.Events, event)
+}
+
+// Replay folds in events from the journal. Each must do what it did for the leader that wrote it,
+// so those of version 1 lift no system hold, count a run for what it asked, and leave its files as named.
+func (s *State) Replay(version int, events []Event) {
+	s.inVersion1 = version == 1
+	for _, event := range events {
+		s.Apply(event)
+	}
+	s.inVersion1 = false
 }
 
 // Apply folds in an event.
@@ -69,7 +80,9 @@ func (s *State) Apply(e Event) {
 	case e.Submitted != nil:
 		s.applySubmitted(now, job.Job(*e.Submitted))
 	case e.Altered != nil:
-		s.applyAltered(now, *e.Altered)
+		s.applyAltered(now, *e.Altered, true)
+	case e.Amended != nil:
+		s.applyAltered(now, *e.Amended, false)
 	case e.Deleted != nil:
 		s.applyDeleted(now, *e.Deleted)
 	case e.Plan != nil:

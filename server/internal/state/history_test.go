@@ -23,7 +23,9 @@ create queue closed queue_type=e,enabled=True,started=True
 create queue in queue_type=r,enabled=True,started=True,route_destinations="low,workq"
 set queue low max_queued="[o:PBS_ALL=6]",resources_max.mem=12gb
 set queue workq max_queued="[o:PBS_ALL=20]",resources_max.ncpus=12
-create account grant users=alice,budget.ngpus=00:30:00,budget.ncpus=03:00:00
+create resource licence type=long,flag=q
+set server max_run_res.licence="[u:PBS_GENERIC=3]"
+create account grant users=alice,budget.licence=00:20:00,budget.ngpus=00:30:00,budget.ncpus=03:00:00
 create account spare budget.ngpus=00:05:00
 create project ice users="alice,bob"
 create project fire users=bob
@@ -35,12 +37,12 @@ type busyCluster struct {
 	*cluster
 	excepted  set[uint64] // the jobs that a manager has altered, moved or started
 	stretched set[uint64] // those that may outstay what their limits foresaw
-	spent     map[string]int64
+	earlier   map[string]api.Balance
 	seen      set[job.RunID]
 }
 
 func newBusyCluster(t testing.TB) *busyCluster {
-	c := &busyCluster{cluster: newCluster(t, busySite), excepted: set[uint64]{}, stretched: set[uint64]{}, spent: map[string]int64{}, seen: set[job.RunID]{}}
+	c := &busyCluster{cluster: newCluster(t, busySite), excepted: set[uint64]{}, stretched: set[uint64]{}, earlier: map[string]api.Balance{}, seen: set[job.RunID]{}}
 	c.withHook("queuejob,modifyjob,movejob,resvsub,runjob", func(request hookrun.Request) hookrun.Result {
 		switch {
 		case request.Job.Get("queue", "") == "closed" && request.Event != hooks.ModifyJob:
@@ -72,8 +74,8 @@ func (c *busyCluster) act(random *rand.Rand) {
 	switch random.IntN(14) {
 	case 0, 1, 2, 3:
 		_, _ = c.try(pick(random, alice, bob), fmt.Sprint(anyRequest(random),
-			pick(random, "", "", "walltime=40 ", "walltime=300 ", "Account_Name=spare ", "project=ice ", "project=other "),
-			pick(random, "", "", "queue=low ", "queue=nap ", "queue=in ", "queue=workq,low ", "queue=closed@head ", "queue=nap,closed ", c.anyReservation(random)),
+			pick(random, "", "", "walltime=40 ", "walltime=300 ", "licence=2 ", "Account_Name=spare ", "project=ice ", "project=other "),
+			pick(random, "", "", "queue=low ", "queue=nap ", "queue=in ", "queue=workq,low ", "queue=nap,low ", "queue=closed@head ", "queue=nap,closed ", c.anyReservation(random)),
 			pick(random, "", "", "", "J=1-5 ", "J=1-5%1 ", "Hold_Types=u ", "Rerunable=n ", fmt.Sprint("Execution_Time=", c.now+30, " ")),
 			pick(random, "", "", "", "depend=on:1", "depend="+pick(random, "after", "afterok", "afternotok", "afterany", "beforeok", "runone")+":"+name)))
 	case 4, 5:
@@ -94,7 +96,11 @@ func (c *busyCluster) act(random *rand.Rand) {
 	case 10:
 		c.noteException(caller, name, c.move(caller, name, pick(random, "low", "@head", "closed.head", "in", fmt.Sprint("R", c.lastSeq))) == nil)
 	case 11:
-		c.shake(random, pick(random, "n1", "n2"))
+		if random.IntN(4) == 0 {
+			c.qmgr("set account grant budget.ngpus=" + pick(random, "10m", "30m", "40m"))
+		} else {
+			c.shake(random, pick(random, "n1", "n2"))
+		}
 	case 12:
 		if random.IntN(4) == 0 {
 			_ = c.Unreserve(c.now, oscar, fmt.Sprint("R", c.lastSeq-random.Uint64N(5)))
@@ -143,6 +149,7 @@ func (c *busyCluster) endRun(j *job.Job, outcome Outcome) {
 	outcome.ID = j.ID
 	if !j.Run.Vetting {
 		outcome.Used.Walltime = min(c.now-j.Run.Started, j.Run.Walltime)
+		outcome.Used.Walltime -= c.overstay(&job.Job{Queue: j.Queue, Run: &job.Run{Started: j.Run.Started, Used: outcome.Used}}) // these hosts kill at once
 	}
 	c.EndRun(c.now, outcome)
 }

@@ -15,6 +15,7 @@ func (c *busyCluster) checkRules() {
 	c.checkNothingIsAssignedTwice()
 	c.checkStarts()
 	c.checkRunLimits()
+	c.checkQueueLength()
 	c.checkBudgets()
 	for j := range c.Snapshot().Jobs {
 		switch {
@@ -76,7 +77,14 @@ func (c *busyCluster) checkStarts() {
 
 func (c *busyCluster) checkRunLimits() {
 	var jobs, foreseen []*job.Job
+	licences := map[string]int64{}
 	for _, j := range c.Active() {
+		if _, excepted := c.excepted[j.ID.Seq]; !excepted {
+			licences[j.Spec.User] += j.Spec.Resources.N("licence")
+		}
+		if licences[j.Spec.User] > 3 {
+			c.t.Fatalf("licences: %v", licences)
+		}
 		if j.Run.Paused {
 			c.stretched[j.ID.Seq] = struct{}{}
 		}
@@ -103,18 +111,39 @@ func (c *busyCluster) checkRunLimits() {
 	}
 }
 
+func (c *busyCluster) checkQueueLength() {
+	var jobs int64
+	for j := range c.Snapshot().Jobs {
+		_, excepted := c.excepted[j.ID.Seq]
+		if !excepted && (j.Queue == "low" || !j.State.Active() && slices.Contains(j.Spec.Queues, "low")) {
+			jobs += weight(j)
+		}
+	}
+	if jobs > 6 {
+		c.t.Fatalf("low has %d jobs", jobs)
+	}
+}
+
+// checkBudgets lets only a cut overdraw an account, and then by nothing that waits or starts later.
 func (c *busyCluster) checkBudgets() {
 	for _, balance := range c.Balances(admin) {
 		what := fmt.Sprint(balance.Resource, " of ", balance.Account)
 		var owed int64
 		for _, j := range append(c.Active(), c.ChargedReservations()...) {
-			if j.Spec.Account == balance.Account && !j.Spec.Holding.Prepaid {
-				owed += map[string]int64{"ncpus": j.Run.Held.CPUs, "ngpus": j.Run.Held.GPUs}[balance.Resource] * j.Run.Walltime
+			held := map[string]int64{"licence": j.Spec.Resources.N("licence")}
+			if !j.Spec.Holding.Prepaid {
+				held["ncpus"], held["ngpus"] = j.Run.Held.CPUs, j.Run.Held.GPUs
+			}
+			if j.Spec.Account == balance.Account {
+				owed += held[balance.Resource] * j.Run.Walltime
 			}
 		}
-		if balance.Spent+balance.Promised > balance.Budget || owed > balance.Promised || balance.Spent < c.spent[what] {
-			c.t.Fatalf("%s: %+v, of which %d was spent before, and what runs may cost %d", what, balance, c.spent[what], owed)
+		before := c.earlier[what]
+		total := balance.Spent + balance.Promised
+		onlyCut := total <= before.Spent+before.Promised && c.promised[balance.Account].waiting[balance.Resource] == 0
+		if total > balance.Budget && !onlyCut || owed > balance.Promised || balance.Spent < before.Spent {
+			c.t.Fatalf("%s: %+v, after %+v, and what runs may cost %d", what, balance, before, owed)
 		}
-		c.spent[what] = balance.Spent
+		c.earlier[what] = balance
 	}
 }

@@ -34,10 +34,25 @@ func (a *admission) replaced() []*job.Job {
 	return append([]*job.Job{a.was}, a.elements...)
 }
 
+// leaveFullQueues takes from a requeued job those of its other queues that have filled while it ran.
+func (a *admission) leaveFullQueues(j *job.Job) {
+	queues, specs := queuesOf(j), specsOf(j)
+	for i := 1; i < len(queues); i++ {
+		there := *j
+		there.Queue, there.Spec = queues[i], specs[i]
+		if a.checkQueued(&there, a.config.Queues[there.Queue]) != nil {
+			leaveQueue(j, there.Queue)
+		}
+	}
+}
+
+// checkHoldings applies the limits of a queue, or with "" the server's. A job counts for the most that it may come to hold.
+// If there is room only for the least, it is capped at that.
 func (a *admission) checkHoldings(j *job.Job, limits config.Limits, queue string) error {
-	me := holderOf(j.Queue, j.Spec)
+	spec, jobs := j.Spec, weight(j)+int64(len(a.elements))
+	me := holderOf(j.Queue, spec)
 	for _, limit := range limits {
-		name := me.entity(limit.Entity)
+		name, resource := me.entity(limit.Entity), limit.Resource
 		counts := func(h holder) bool {
 			if h.entity(limit.Entity) != name {
 				return false
@@ -45,36 +60,48 @@ func (a *admission) checkHoldings(j *job.Job, limits config.Limits, queue string
 			if queue != "" {
 				return h.queue == queue
 			}
-			return !h.spare && (!h.prepaid || limit.Resource == "")
+			reserved := h.prepaid && spec.Reservable(resource)
+			return !h.spare && !reserved
 		}
 		if !limits.Binds(limit, name) || !counts(me) {
 			continue
 		}
-		adds := product(weight(j)+int64(len(a.elements)), each(j.Spec, j.Held(), limit.Resource))
-		for _, was := range a.replaced() {
-			for h, claim := range claims(was) {
-				if counts(h) {
-					adds -= product(weight(was), each(claim.spec, claim.held, limit.Resource))
-				}
-			}
+		held, own := a.tally(resource, counts)
+		room := limit.Max.N - (held - own)
+		if a.door != doorRequeue {
+			room = max(room, own) // a change that takes no more is let through, even if the limit has been cut since
 		}
-		var held int64
-		for h, holding := range a.holdings {
-			if counts(h) && limit.Resource == "" {
-				held += holding.jobs
-			} else if counts(h) {
-				held += holding.amounts[limit.Resource]
-			}
-		}
-		if adds > 0 && adds > limit.Max.N-held {
-			refusal := overEntityLimit(limit, queue, held, adds)
-			if adds <= limit.Max.N {
-				return marked(refusal, errNotYet)
-			}
-			return refusal
+		least := each(spec, spec.Holding.Least, resource)
+		switch {
+		case product(jobs, each(spec, spec.Holding.Most, resource)) <= room:
+		case product(jobs, least) <= room && a.door != doorRequeue:
+			capAt(spec, resource, least)
+		case product(jobs, least)-own <= limit.Max.N:
+			return marked(overEntityLimit(limit, queue, held, product(jobs, least)-own), errNotYet)
+		default:
+			return overEntityLimit(limit, queue, held, product(jobs, least)-own)
 		}
 	}
 	return nil
+}
+
+// tally returns what some holders have of a resource, and how much of that is for the records that the job replaces.
+func (a *admission) tally(resource string, counts func(holder) bool) (held, own int64) {
+	for h, holding := range a.holdings {
+		if counts(h) && resource == "" {
+			held += holding.jobs
+		} else if counts(h) {
+			held += holding.amounts[resource]
+		}
+	}
+	for _, was := range a.replaced() {
+		for h, claim := range claims(was) {
+			if counts(h) {
+				own += product(weight(was), each(claim.spec, claim.held, resource))
+			}
+		}
+	}
+	return held, own
 }
 
 // each returns what one job counts for under a limit on a resource, or on the number of jobs.

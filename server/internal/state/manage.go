@@ -50,13 +50,14 @@ func (s *State) Manage(now int64, caller Caller, directive api.Directive) (api.M
 	if err := s.check(e); err != nil {
 		return api.Managed{}, err
 	}
+	before := s.config
 	if e.hosts != nil {
 		s.emit(Event{Time: now, Hosts: e.hosts})
 	} else {
 		s.emit(Event{Time: now, Objects: &e.change})
 	}
 	for _, account := range slices.Sorted(maps.Keys(e.change.Accounts)) {
-		s.holdIfSpent(now, account)
+		s.enforceBudget(now, before.Accounts[account], s.config.Accounts[account])
 	}
 	return api.Managed{Warnings: e.warnings}, nil
 }

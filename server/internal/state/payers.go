@@ -69,11 +69,15 @@ func (r *roster) check(user, name, former string) error {
 		return nil
 	case !defined:
 		return api.Errorf(api.BadValue, "there is no %s %+.80q%s; qmgr -c 'list %[1]s' shows yours",
-			r.kind, name, selectspec.Suggest(name, slices.Sorted(maps.Keys(r.members))))
+			r.kind, name, selectspec.Suggest(name, r.openTo(user)))
 	case !members.Admits(user):
 		return api.Errorf(api.Unauthorized, "Unauthorized Request: %s is not among the users of %s %s; ask an admin to be added", user, r.kind, name)
 	}
 	return nil
+}
+
+func (r *roster) openTo(user string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.members)), func(name string) bool { return !r.members[name].Admits(user) })
 }
 
 func namedProject(spec *job.Spec) string {
@@ -86,8 +90,7 @@ func namedProject(spec *job.Spec) string {
 // choosePayers gives a job its account and its project.
 func (a *admission) choosePayers(j *job.Job) (err error) {
 	spec, site := j.Spec, a.roster()
-	// A job that only its reservation pays for need not choose.
-	if !slices.ContainsFunc(queuesOf(j), func(queue string) bool { return !a.config.prepaid(a.spellQueue(queue)) }) {
+	if !slices.ContainsFunc(queuesOf(j), func(queue string) bool { return a.config.paysIn(a.spellQueue(queue), spec) }) {
 		return a.checkPayers(j)
 	}
 	var user config.User
@@ -115,6 +118,21 @@ func (a *admission) checkPayers(j *job.Job) error {
 		former = a.was.Spec
 	}
 	return cmp.Or(site.accounts.check(spec.User, spec.Account, former.Account), site.projects.check(spec.User, namedProject(spec), former.Project))
+}
+
+// paysIn reports whether a job has anything to pay for in a queue, which a reservation that is charged may spare it.
+func (c *Config) paysIn(queue string, spec *job.Spec) bool {
+	if !c.prepaid(queue) {
+		return true
+	}
+	asked := spec.Asked.WithDefaults(c.Queues[queue].Rules.Default).WithDefaults(c.Server.Rules.Default)
+	return slices.ContainsFunc(asked, c.usedUpByJob)
+}
+
+// usedUpByJob reports whether a resource is a consumable of a whole job, such as a licence.
+func (c *Config) usedUpByJob(resource selectspec.Resource) bool {
+	def, _ := c.Catalogue.Find(resource.Name)
+	return def.Consumable && !def.PerChunk
 }
 
 // prepaid reports whether a queue is that of a reservation which is charged in place of its jobs.

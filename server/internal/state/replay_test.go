@@ -78,9 +78,7 @@ func (c *cluster) load(snapshot Snapshot) *State {
 func (c *cluster) replayOn(follower *State) (records []accounting.Record) {
 	var events []Event
 	c.must(wire.Decode(wire.Encode(c.events), &events))
-	for _, event := range events {
-		follower.Apply(event)
-	}
+	follower.Replay(Version, events)
 	c.events = nil
 	return follower.Drain().Records
 }

@@ -114,6 +114,8 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 	for i, term := range spec.Select {
 		if !term.FollowsGPUs() {
 			spec.Select[i].Resources = term.Resources.WithDefaults(usualCore)
+		} else if cores := c.Reservations[queue.Reservation].coresFor(term.Resources.N("ngpus")); cores > 0 {
+			spec.Select[i].Resources = term.Resources.With("ncpus", selectspec.Count(cores))
 		}
 	}
 	if placeText != "" || asked.Has("place") {

@@ -10,6 +10,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
 	"github.com/kerf-hpc/kerf/internal/job"
+	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 	"github.com/kerf-hpc/kerf/vnode"
@@ -29,18 +30,33 @@ type Reservation struct {
 	Closed      bool            `cbor:"10,keyasint,omitempty"` // it goes once its last job has ended
 	// Counted says that limits, budgets, fairshare and reports count it in place of its jobs.
 	// It is false for an operator's that names no account, whose jobs pay for themselves.
-	Counted bool `cbor:"11,keyasint,omitempty"`
-	Begun   bool `cbor:"12,keyasint,omitempty"`
+	Counted      bool  `cbor:"11,keyasint,omitempty"`
+	Begun        bool  `cbor:"12,keyasint,omitempty"`
+	ChargedUntil int64 `cbor:"13,keyasint,omitempty"` // set when it is closed
 }
 
 func (r *Reservation) scheduled() sched.Reservation {
 	return sched.Reservation{
 		ID: r.ID, Start: r.Start, End: r.End, Spec: r.Spec, Placement: r.Placement, Maintenance: r.Maintenance,
-		Counted: r.counts(), Begun: r.Begun,
+		Counted: r.counts(), Begun: r.Begun, Closed: r.Closed,
 	}
 }
 
 func (r *Reservation) counts() bool { return r != nil && r.Counted && !r.Closed }
+
+// coresFor returns the cores that go with so many of a reservation's GPUs, or 0 if it has each GPU's own.
+func (r *Reservation) coresFor(gpus int64) (cores int64) {
+	if r == nil || r.Spec.Place.Sharing >= selectspec.Excl {
+		return 0
+	}
+	for _, term := range r.Spec.Select {
+		if has := term.Resources.N("ngpus"); has > 0 && !term.FollowsGPUs() {
+			share := max(1, term.Resources.N("ncpus")*gpus/has)
+			cores = min(cmp.Or(cores, share), share)
+		}
+	}
+	return cores
+}
 
 // asJob returns a reservation as limits, budgets and the accounting log take it: a job that runs for all its time.
 func (r *Reservation) asJob() *job.Job {
@@ -93,7 +109,7 @@ func (s *State) applyReservationStep(now int64, step reservationStep) {
 	j := r.asJob()
 	j.Run.ExecVnode = s.execVnode(r.Placement, r.Spec.Select)
 	if r.Closed && r.Begun {
-		j.Run.Used.Walltime = min(now, r.End) - r.Start
+		j.Run.Used.Walltime = r.ChargedUntil - r.Start
 	}
 	record := func(kind byte, requestor string) {
 		s.serial++
@@ -160,7 +176,8 @@ func (s *State) close(now int64, r Reservation, requestor string) {
 	if requestor != "" {
 		cause = fmt.Sprintf("Reservation %s was deleted by %s", r.ID, requestor)
 	}
-	r.Closed, queue.Enabled, queue.Started = true, false, false
+	r.Closed, r.ChargedUntil = true, min(now, r.End)
+	queue.Enabled, queue.Started = false, false
 	s.emit(Event{Time: now, Reserved: &reservationStep{&r, &queue, requestor}})
 	for j := range s.jobs.freeze().all {
 		if j = s.Job(j.ID); j != nil && (j.Queue == r.ID || slices.Contains(j.Spec.Queues, r.ID)) {
@@ -171,19 +188,13 @@ func (s *State) close(now int64, r Reservation, requestor string) {
 
 // evict ends a job whose queue is going, unless it has another.
 func (s *State) evict(now int64, j *job.Job, queue, cause string) {
-	at := slices.Index(j.Spec.Queues, queue)
-	if at < 0 || j.Queue == queue && j.State.Active() {
+	if !slices.Contains(j.Spec.Queues, queue) || j.Queue == queue && j.State.Active() {
 		s.Abort(now, j.ID, cause)
 		return
 	}
-	queues := slices.Delete(slices.Clone(j.Spec.Queues), at, at+1)
-	specs := slices.Delete(specsOf(j), at, at+1)
-	kept, spec := *j, *specs[0]
-	if spec.Queues, spec.Others = nil, nil; len(queues) > 1 {
-		spec.Queues, spec.Others = queues, specs[1:]
-	}
-	kept.Queue, kept.Spec = queues[0], &spec
-	s.emitAltered(now, kept) // it was admitted to each queue that it keeps
+	kept := *j
+	leaveQueue(&kept, queue)
+	s.emitAmended(now, kept) // it was admitted to each queue that it keeps
 }
 
 // advanceReservations begins and ends those whose time has come, and removes those that have no job left.

@@ -119,10 +119,7 @@ func (a *admission) admitReservation(j *job.Job) (err error) {
 		return err
 	}
 	// The server's defaults for a whole job, such as a licence, are for the jobs inside.
-	j.Spec.Resources = slices.DeleteFunc(j.Spec.Resources, func(resource selectspec.Resource) bool {
-		def, _ := a.config.Catalogue.Find(resource.Name)
-		return def.Consumable && !def.PerChunk
-	})
+	j.Spec.Resources = slices.DeleteFunc(j.Spec.Resources, a.config.usedUpByJob)
 	return a.measure(j, noQueue, nil, excepted)
 }
 

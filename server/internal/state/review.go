@@ -223,6 +223,9 @@ func (p *Proposal) spelledOut() []attr.Setting {
 			chunks = implied
 		}
 	}
+	if p.oldForm.place != "" {
+		settings = append(settings, resource("place", p.oldForm.place))
+	}
 	switch {
 	case chunks != nil:
 		return append(settings, resource("select", withImpliedGPUs(chunks).String()))

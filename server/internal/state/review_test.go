@@ -29,6 +29,7 @@ func TestAHookSeesOneSpelling(t *testing.T) {
 		{"select=1:gpu_model=a100|A100", resourceList, "select", "1:gpu_model=A100:ngpus=1"},
 		{"gpu_mem=1gb", resourceList, "ngpus", "1"},
 		{"nodes=N2:GPUS=2", resourceList, "select", "1:host=n2:ngpus=2"},
+		{"nodes=2#exclhost", resourceList, "place", "scatter:exclhost"},
 		{"select=1 place=EXCL", resourceList, "place", "excl"},
 		{"walltime=1h", resourceList, "walltime", "01:00:00"},
 		{"Rerunable=FALSE", "Rerunable", "", "n"},

@@ -106,7 +106,7 @@ func (s *State) routeWaiting(now int64) {
 	}
 }
 
-// passOn moves a job out of a routing queue, or holds or drops it. It reports false if the job must wait.
+// passOn moves a job out of a routing queue, or holds it. It reports false if the job must wait.
 func (s *State) passOn(now int64, waiting *job.Job) bool {
 	a := &admission{State: s, door: doorRoute, now: now, was: waiting, elements: s.requeuedElements(waiting)}
 	j := editable(waiting)
@@ -114,7 +114,10 @@ func (s *State) passOn(now int64, waiting *job.Job) bool {
 	case errors.Is(err, errUnpaid):
 		s.holdUnpaid(now, *waiting, err)
 	case err != nil:
-		s.emit(Event{Time: now, Deleted: &deletion{ID: j.ID, Comment: err.Error()}})
+		held := *waiting
+		held.Holds |= job.UserHold
+		held.Comment = fmt.Sprintf("Held until it is changed with qalter or qmove, and released: %v", err)
+		s.amend(now, held)
 	case j.Queue == waiting.Queue:
 		return false
 	default:

@@ -222,7 +222,7 @@ func TestElementsGetAFileEach(t *testing.T) {
 	c.submit("J=1-2 Hold_Types=u")
 	c.must(c.alter(alice, "3[]", "Error_Path=/w/errors"))
 	got := []string{c.job("1[1]").OutputPath(), c.job("1[2]").OutputPath(), c.job("1[2]").ErrorPath(), c.job("2[7]").OutputPath(), c.job("3[2]").ErrorPath()}
-	if want := []string{"/w/all.log.1", "/w/all.log.2", "/dev/null", "/w/one.log", "/w/errors.2"}; !slices.Equal(got, want) {
+	if want := []string{"/w/all.log.1", "/w/all.log.2", "/dev/null", "/w/one.log.7", "/w/errors.2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -303,5 +303,49 @@ func TestHostsByAnySpelling(t *testing.T) {
 		if j := c.job(c.submit("select=1:" + resource + "=" + typed)); j.State != job.Running || !strings.Contains(j.Run.ExecVnode, want) {
 			t.Errorf("a job for %s is %s", typed, j.Comment)
 		}
+	}
+}
+
+func TestMaxQueuedBindsWhereHostsDiffer(t *testing.T) {
+	c := newCluster(t, "set server max_queued_res.ngpus=[u:PBS_GENERIC=2]")
+	c.join("plain", 0, 0)
+	c.qmgr("set server scheduling=False")
+	ids := []string{c.submit("select=1 place=exclhost"), c.submit("select=1 place=exclhost"), c.submit("select=1 place=exclhost")}
+	c.qmgr("set server scheduling=True")
+	var gpus int64
+	for _, id := range ids {
+		gpus += c.job(id).Held().GPUs
+	}
+	if gpus > 2 {
+		t.Errorf("they hold %d GPUs", gpus)
+	}
+}
+
+func TestARequeuedJobLeavesTheQueuesThatHaveFilled(t *testing.T) {
+	c := newCluster(t, "create queue debug queue_type=e,enabled=True,max_queued=[o:PBS_ALL=1]")
+	first, second := c.submit("queue=workq,debug"), c.submit("queue=workq,debug")
+	c.qmgr("set queue workq started=False\nset queue debug started=True")
+	c.rerunAfter(1, first)
+	c.rerunAfter(1, second)
+	c.are("RQ", first, second)
+}
+
+func TestAJobThatHasLostItsRouteIsHeld(t *testing.T) {
+	c := newCluster(t, "create queue in queue_type=r,enabled=True,route_destinations=workq")
+	id := c.submit("queue=in ncpus=4")
+	c.qmgr("set queue workq resources_max.ncpus=2\nset queue in started=True")
+	c.are("H", id)
+	c.must(c.alter(alice, id, "ncpus=2"))
+	c.must(c.order(alice, api.Release, id))
+	c.are("R", id)
+}
+
+func TestOtherUsersAccountsStayPrivate(t *testing.T) {
+	c := newCluster(t, "set server query_other_jobs=False\ncreate account secret users=alice\nset user alice default_account=secret")
+	page, err := c.List(c.now, bob, api.ObjectQuery{Object: api.User})
+	c.must(err)
+	_, err = c.try(bob, "Account_Name=secre")
+	if len(page.Records) > 0 || err == nil || strings.Contains(err.Error(), "secret") {
+		t.Errorf("bob is shown %v, and told %v", page.Records, err)
 	}
 }

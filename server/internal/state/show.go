@@ -51,7 +51,12 @@ func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.Objec
 			return shown(config.ProjectAttributes)(p)
 		})
 	case api.User:
-		list(&page, query, c.Users, shown(config.UserAttributes))
+		list(&page, query, c.Users, func(u *config.User) attr.List {
+			if !c.Server.QueryOtherJobs && !caller.Privileged() && u.Name != caller.User {
+				return nil
+			}
+			return shown(config.UserAttributes)(u)
+		})
 	case api.Resv:
 		s.listReservations(now, caller, &page, query.Names)
 	default:

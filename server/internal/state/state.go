@@ -34,6 +34,8 @@ type State struct {
 	ticked  int64
 	sched   *sched.Scheduler
 
+	inVersion1 bool // see Replay
+
 	// These follow from the above, and are rebuilt when a snapshot is loaded.
 	counts     map[string]*Counts // by queue
 	holdings   map[holder]*holding

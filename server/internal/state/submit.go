@@ -158,17 +158,22 @@ const arrayTooLarge api.Code = 15107
 
 // separateOutputs gives each element of an array a file of its own. Appending to one would lose lines on NFS.
 func (a *admission) separateOutputs(j *job.Job) {
-	if j.Array == nil || j.Array.All.Len() == 1 {
+	if j.Array == nil {
 		return
 	}
-	for _, path := range []*string{&j.Output, &j.Error} {
-		device := strings.HasPrefix(*path, "/dev/") && !strings.HasPrefix(*path, "/dev/shm/")
-		if *path == "" || device || strings.HasSuffix(*path, "/") || strings.Contains(*path, job.IndexMark) {
-			continue
-		}
-		*path += "." + job.IndexMark
-		if path == &j.Output || j.Error != j.Output {
-			a.warn("each element writes a file of its own, %+q; to choose the names, put %s in them", *path, job.IndexMark)
+	for _, path := range slices.Compact([]string{j.Output, j.Error}) {
+		if own := forEachElement(path); own != path {
+			a.warn("each element writes a file of its own, %+q; to choose the names, put %s in them", own, job.IndexMark)
 		}
 	}
+	j.Output, j.Error = forEachElement(j.Output), forEachElement(j.Error)
+}
+
+// forEachElement adds the index to a path that names one file.
+func forEachElement(path string) string {
+	device := strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+	if path == "" || device || strings.HasSuffix(path, "/") || strings.Contains(path, job.IndexMark) {
+		return path
+	}
+	return path + "." + job.IndexMark
 }

@@ -65,11 +65,15 @@ type claim struct {
 	held job.Amount
 }
 
-// claims yields each holder that a job counts for, with what it holds or will hold there.
+// claims yields each holder that a job counts for, with what it holds, or the most that it may come to hold there.
 func claims(j *job.Job) iter.Seq2[holder, claim] {
 	return func(yield func(holder, claim) bool) {
-		if j.State.Active() || j.Spec.Others == nil {
-			yield(holderOf(j.Queue, j.Spec), claim{j.Spec, j.Held()})
+		if j.State.Active() {
+			yield(holderOf(j.Queue, j.Spec), claim{j.Spec, j.Run.Held})
+			return
+		}
+		if j.Spec.Others == nil {
+			yield(holderOf(j.Queue, j.Spec), claim{j.Spec, j.Spec.Holding.Most})
 			return
 		}
 		specs := specsOf(j)
@@ -78,7 +82,7 @@ func claims(j *job.Job) iter.Seq2[holder, claim] {
 		for i, spec := range specs {
 			key := holderOf(j.Spec.Queues[i], spec)
 			key.spare = i != counted
-			if !yield(key, claim{spec, spec.Holding.Least}) {
+			if !yield(key, claim{spec, spec.Holding.Most}) {
 				return
 			}
 		}
