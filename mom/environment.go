@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/shepherd"
 )
 
@@ -22,7 +23,7 @@ func (v *variables) set(name string, value any) { *v = append(*v, fmt.Sprint(nam
 func (l *launch) environment() []string {
 	env := append([]string{"PATH=/usr/local/bin:/usr/bin:/bin"}, l.mpiDefaults()...)
 	if l.job.Shown != nil {
-		env = append(env, slices.DeleteFunc(slices.Clone(l.job.Shown.Variables), l.ofAnotherJob)...)
+		env = append(env, exported(l.job.Shown.Variables)...)
 	}
 	if terminal := l.job.Spec.Terminal; terminal != nil && terminal.Term != "" {
 		env = append(env, "TERM="+terminal.Term)
@@ -30,16 +31,15 @@ func (l *launch) environment() []string {
 	return append(env, "PATH="+l.m.bin+":"+shepherd.Lookup(env, "PATH"))
 }
 
-// notInEveryJob are the variables that describe a job, and that hostEnvironment does not always replace.
-var notInEveryJob = []string{
-	"PBS_ARRAY_ID", "PBS_ARRAY_INDEX", "KERF_PORT", "PBS_ARRAYID", "PBS_NP", "PBS_NUM_PPN", "PBS_WALLTIME", "PBS_GPUFILE",
-}
-
-// ofAnotherJob picks out what "qsub -V" carries over from inside a job. A value that was typed stays,
-// since "qsub -v PBS_ARRAYID=7" is how people run one element of an array again.
-func (l *launch) ofAnotherJob(variable string) bool {
-	name, _, _ := strings.Cut(variable, "=")
-	return slices.Contains(notInEveryJob, name) && !strings.Contains(l.job.Arguments, variable)
+// exported returns the user's variables. Version 0.1.0's "qsub -V" inside a job stored that job's own among them.
+func exported(variables []string) []string {
+	if shepherd.Lookup(variables, "PBS_JOBID") == "" {
+		return variables
+	}
+	return slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return job.DescribesJob(name)
+	})
 }
 
 // mpiDefaults make a plain mpirun start its ranks through pbs_tmrsh. docs/mpi.md explains each.

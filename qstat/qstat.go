@@ -30,7 +30,7 @@ Exits 153 for an unknown job, 35 for a finished one without -x, and 255 if no se
 			cmdline.Switch("a", "use the long table"),
 			cmdline.Switch("i", "only queued, held and waiting jobs, in the long table"),
 			cmdline.Switch("r", "only running and suspended jobs, in the long table"),
-			cmdline.Value("u", "only the jobs of these `users`, in the long table"),
+			cmdline.Values("u", "only the jobs of these `users`, in the long table"),
 			cmdline.Switch("n", "add each job's hosts to the long table"),
 			cmdline.Switch("s", "add each job's comment to the long table"),
 			cmdline.Switch("1", "with -n or -s, one line for each job; with -f, for each attribute"),

@@ -7,13 +7,26 @@ import (
 )
 
 // asUnixScript undoes what an editor on another system has done to a script.
-// In a Unix script a carriage return is data, so such a script stays as it is.
+// In a Unix script a carriage return is data, unless it ends a command, as in lines pasted from Windows.
 func asUnixScript(saved []byte) []byte {
 	script := typed.Decode(saved)
-	if bytes.IndexByte(script, '\r') >= 0 && (hasWindowsLineEnds(script) || hasOnlyReturns(script)) {
+	switch {
+	case bytes.IndexByte(script, '\r') < 0:
+		return script
+	case hasWindowsLineEnds(script) || hasOnlyReturns(script):
 		return typed.Clean(script)
+	case bytes.IndexByte(script, 0) >= 0: // it carries an archive
+		return script
 	}
-	return script
+	var unix []byte
+	for line := range shellLines(script) {
+		if command, isWindows := bytes.CutSuffix(line.text, []byte("\r\n")); isWindows && line.endsInCode {
+			unix = append(append(unix, command...), '\n')
+		} else {
+			unix = append(unix, line.text...)
+		}
+	}
+	return unix
 }
 
 // hasWindowsLineEnds goes by the first line if that is no command, since no string can be open there.

@@ -23,13 +23,13 @@ func TestVariables(t *testing.T) {
 			t.Errorf("%s gives %q, %v", list, got, err)
 		}
 	}
-	if _, err := variables([]string{"BIG=" + strings.Repeat("x", job.MaxEnvironment)}, true, "", "/"); err == nil {
+	if _, err := variables([]string{"BIG=" + strings.Repeat("x", job.MaxEnvironment)}, true, nil, "/"); err == nil {
 		t.Error("an environment over the limit is accepted")
 	}
 }
 
 func TestAnOuterJobsOriginIsReplaced(t *testing.T) {
-	got, err := variables([]string{"PBS_O_WORKDIR=/outer", "PBS_O_LANG=C", "PATH=/bin"}, true, "PBS_O_PATH=/mine", "/inner")
+	got, err := variables([]string{"PBS_O_WORKDIR=/outer", "PBS_O_LANG=C", "PATH=/bin"}, true, []string{"PBS_O_PATH=/mine"}, "/inner")
 	if want := []string{"PBS_O_WORKDIR=/inner", "PBS_O_SYSTEM=Linux", "PATH=/bin", "PBS_O_PATH=/mine"}; err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -78,17 +78,35 @@ func TestAUnixScriptKeepsItsCarriageReturns(t *testing.T) {
 
 func TestOtherSystemsLineEndsAreUndone(t *testing.T) {
 	for saved, want := range map[string]string{
-		"#!/bin/sh\r\necho a\r\necho b":          "#!/bin/sh\necho a\necho b",
-		"echo a\r\necho b\r\n":                   "echo a\necho b\n",
-		"#!/bin/sh\r\necho a\r\necho added\n":    "#!/bin/sh\necho a\necho added\n",
-		"#!/bin/sh\n#PBS -h\necho a\r\ntrue\r\n": "#!/bin/sh\n#PBS -h\necho a\ntrue\n",
-		"#!/bin/sh\r\nprintf 'a\rb'\r\n":         "#!/bin/sh\nprintf 'a\rb'\n",
-		"#!/bin/sh\recho a\r":                    "#!/bin/sh\necho a\n",
-		"echo a\recho b\r":                       "echo a\necho b\n",
-		"\xff\xfel\x00s\x00\r\x00\n\x00":         "ls\n",
+		"#!/bin/sh\r\necho a\r\necho b":                        "#!/bin/sh\necho a\necho b",
+		"echo a\r\necho b\r\n":                                 "echo a\necho b\n",
+		"#!/bin/sh\r\necho a\r\necho added\n":                  "#!/bin/sh\necho a\necho added\n",
+		"#!/bin/sh\n#PBS -h\necho a\r\ntrue\r\n":               "#!/bin/sh\n#PBS -h\necho a\ntrue\n",
+		"#!/bin/sh\r\nprintf 'a\rb'\r\n":                       "#!/bin/sh\nprintf 'a\rb'\n",
+		"#!/bin/sh\recho a\r":                                  "#!/bin/sh\necho a\n",
+		"#!/bin/sh\ncd a\r\n# it's\r\necho \"b\r\nc\"\r\nls\n": "#!/bin/sh\ncd a\n# it's\necho \"b\r\nc\"\nls\n",
+		"ls\ncat <<'A'\r\na\r\nA\r\ncat <<-B\nb\r\nB\nls\r\n":  "ls\ncat <<'A'\na\nA\ncat <<-B\nb\r\nB\nls\n",
+		"echo a\recho b\r":                                     "echo a\necho b\n",
+		"\xff\xfel\x00s\x00\r\x00\n\x00":                       "ls\n",
 	} {
 		if got := string(asUnixScript([]byte(saved))); got != want {
 			t.Errorf("%q became %q, not %q", saved, got, want)
+		}
+	}
+}
+
+func TestWhichSlurmLinesCount(t *testing.T) {
+	for script, want := range map[string]string{
+		"#SBATCH –gres=gpu:4\nls\n":                        " –gres=gpu:4",
+		"#SBATCH -N 2\nls\n#SBATCH -N 3\n":                 " -N 2",
+		"#SBATCH -N 2\nls\n#PBS -l select=1\n":             " -N 2",
+		"set -e\n#SBATCH -N 2\nls\n#SBATCH -c 3\n":         " -N 2 -c 3",
+		"#SBATCH -N 2\n#PBS -l select=2\n":                 "",
+		"cat <<END | sbatch\n#SBATCH -N 2\nEND\n":          "",
+		"text = \"\"\"\n#SBATCH -N 2\n\"\"\"\nrun(text)\n": "",
+	} {
+		if got := strings.Join(slurmOnly([]byte(script), defaultPrefix), ""); got != want {
+			t.Errorf("of %q it reads %q", script, got)
 		}
 	}
 }

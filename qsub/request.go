@@ -26,7 +26,7 @@ import (
 type request struct {
 	api.Submission
 	interactive, hideID, exportAll bool
-	exported                       string         // the value of -v
+	exported                       []string       // the values of -v
 	commandLine                    []attr.Setting // those of the Settings that are not the script's
 	warnings                       []string
 }
@@ -146,14 +146,14 @@ func (r *request) applyDirectives(directives []directive, commandLine []cmdline.
 		if err != nil {
 			return fmt.Errorf("directive error on line %d: %w", d.line, err)
 		}
-		if (d.Name == "o" || d.Name == "e") && strings.Contains(d.Value, "$") {
-			r.warn("line %d: a directive expands no variable, so %+.60q is the name as it stands; give a folder, in which each job gets a file of its own", d.line, d.Value)
+		if (d.Name == "o" || d.Name == "e") && jobopts.HasUnknownVariable(d.Value) {
+			return fmt.Errorf("directive error on line %d: no shell reads %+.60q, so it may hold only %s; for another variable, give -%s on the command line",
+				d.line, d.Value, jobopts.PathVariables, d.Name)
 		}
 		for _, setting := range jobopts.Merge(nil, settings...) {
 			at := jobopts.Index(r.Settings, setting)
 			if at < 0 || setting.Name != jobopts.ResourceList {
-				r.warnings = append(r.warnings, jobopts.DependWarnings(r.Settings, setting)...)
-				r.Settings = jobopts.Merge(r.Settings, setting)
+				r.Settings = jobopts.Add(r.Settings, setting)
 			} else if r.Settings[at].Value != setting.Value {
 				r.warn("line %d: %s=%s is ignored, because an earlier line gives %[2]s=%[4]s", d.line, setting.Key, setting.Value, r.Settings[at].Value)
 			}
@@ -169,8 +169,7 @@ func (r *request) applyCommandLine(options []cmdline.Option) error {
 			return err
 		}
 		for _, setting := range settings {
-			r.warnings = append(r.warnings, jobopts.DependWarnings(r.commandLine, setting)...)
-			r.commandLine = jobopts.Merge(r.commandLine, setting)
+			r.commandLine = jobopts.Add(r.commandLine, setting)
 		}
 	}
 	r.Settings = jobopts.Merge(r.Settings, r.commandLine...)
@@ -193,10 +192,7 @@ func (r *request) settingsOf(option cmdline.Option) ([]attr.Setting, error) {
 	case "V":
 		r.exportAll = true
 	case "v":
-		if r.exported != "" && r.exported != option.Value {
-			r.warn("only the last -v counts, so %+.60q is ignored; join the lists with a comma", r.exported)
-		}
-		r.exported = option.Value
+		r.exported = append(r.exported, option.Value)
 	case "h":
 		return []attr.Setting{{Name: "Hold_Types", Value: "u"}}, nil
 	default:

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/kerf-hpc/kerf/internal/sbatch"
 )
@@ -49,19 +51,29 @@ func refuseSlurm(script []byte, prefix string) error {
 }
 
 // slurmOnly returns what follows each #SBATCH, or nothing if the script also has directives for PBS.
-// It stops at a here-document, which may hold another script.
+// Both systems stop at the first command, so lines below it count only if there are none above.
 func slurmOnly(script []byte, prefix string) (directives []string) {
-	for l := (lines{rest: script}); len(l.rest) > 0; {
-		line := strings.TrimSpace(string(l.next()))
+	inHeader := true
+	for l := range shellLines(script) {
+		line := strings.TrimSpace(string(l.text))
 		text, isSlurms := strings.CutPrefix(line, slurmPrefix)
 		switch {
+		case !l.beginsInCode:
 		case strings.HasPrefix(line, prefix) || strings.HasPrefix(line, defaultPrefix):
 			return nil
-		case isSlurms && (isOption(text) || strings.TrimSpace(text) == "hetjob"):
+		case isSlurms && (beginsWithDash(text) || strings.TrimSpace(text) == "hetjob"):
 			directives = append(directives, text)
-		case isCommand(line) && strings.Contains(line, "<<"):
+		case inHeader && isCommand(line) && len(directives) > 0:
 			return directives
+		case isCommand(line):
+			inHeader = false
 		}
 	}
 	return directives
+}
+
+// beginsWithDash also takes the dashes that come with text pasted from a page.
+func beginsWithDash(text string) bool {
+	first, _ := utf8.DecodeRuneInString(strings.TrimSpace(text))
+	return unicode.Is(unicode.Dash, first)
 }

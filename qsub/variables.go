@@ -13,7 +13,7 @@ import (
 
 // variables returns the job's Variable_List: the PBS_O_ variables, then those of -V and -v by name.
 // The order is fixed so that the jobs of a sweep share one stored environment.
-func variables(environ []string, all bool, list, workDir string) ([]string, error) {
+func variables(environ []string, all bool, lists []string, workDir string) ([]string, error) {
 	own, exported := make(map[string]string, len(environ)), map[string]string{}
 	for _, entry := range environ {
 		if name, value, found := strings.Cut(entry, "="); found && name != "" {
@@ -22,11 +22,14 @@ func variables(environ []string, all bool, list, workDir string) ([]string, erro
 	}
 	if all {
 		exported = maps.Clone(own)
-		// Inside a job, these describe the qsub before this one.
-		maps.DeleteFunc(exported, func(name, _ string) bool { return strings.HasPrefix(name, "PBS_O_") })
+		// Inside a job, these describe that job and its qsub.
+		inJob := own["PBS_JOBID"] != ""
+		maps.DeleteFunc(exported, func(name, _ string) bool { return strings.HasPrefix(name, "PBS_O_") || inJob && job.DescribesJob(name) })
 	}
-	if err := readVariables(list, own, exported); err != nil {
-		return nil, fmt.Errorf("cannot send environment with the job: %w", err)
+	for _, list := range lists {
+		if err := readVariables(list, own, exported); err != nil {
+			return nil, fmt.Errorf("cannot send environment with the job: %w", err)
+		}
 	}
 	var result []string
 	for _, name := range []string{"HOME", "LANG", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ"} {

@@ -27,7 +27,7 @@ func init() {
 		Action: flagsAnywhere(makeToken),
 	}, &cli.Command{
 		Name: "revoke", Usage: "put hosts or a stopped server out of the cluster, or withdraw tokens", ArgsUsage: "HOSTS|HOST:PORT|TOKEN|FILE...",
-		Description: "A FILE holds a token, and is named with a slash, as ./mom.token. Other users can see a TOKEN that is an argument.",
+		Description: "A FILE holds a token, and has a dot or a slash in its name, as mom.token. Other users can see a TOKEN that is an argument.",
 		Flags:       []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "tokens", DisableDefaultText: true, Usage: "withdraw every token"}},
 		Action:      flagsAnywhere(revoke),
 	})
@@ -46,12 +46,12 @@ func makeToken(c *cli.Context, operands []string) (err error) {
 			return err
 		}
 	}
-	token, err := askDaemon(c, clusterapi.MakeToken, order)
-	if err != nil {
-		return err
-	}
 	return writeOutput(c.String("o"), func(w io.Writer) error {
-		_, err := fmt.Fprintln(w, token)
+		token, err := askDaemon(c, clusterapi.MakeToken, order) // only once there is somewhere to put it
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(w, token)
 		return err
 	})
 }
@@ -76,20 +76,23 @@ func revoke(c *cli.Context, operands []string) error {
 		return errors.New("say what to revoke: hosts such as cn[01-04], a server's HOST:PORT, a token, or --tokens")
 	}
 	for _, operand := range operands {
-		names := []string{operand}
-		var err error
+		token, notToken := readToken(operand)
+		// A file that is missing must not be taken for the host gpu17 in the domain "token".
+		meantAsToken := strings.HasPrefix(operand, pki.TokenPrefix) || strings.Contains(operand, "/") || strings.HasSuffix(operand, ".token")
 		switch {
-		case strings.HasPrefix(operand, pki.TokenPrefix) || strings.Contains(operand, "/"):
-			var token pki.Token
-			token, err = readToken(operand)
-			names, order.Secrets = nil, append(order.Secrets, token.Secret)
-		case !strings.Contains(operand, ":"):
-			names, err = vnode.ExpandNames(operand)
+		case notToken == nil && (meantAsToken || strings.Contains(operand, ".")): // a plain name is a host's, whatever files there are
+			order.Secrets = append(order.Secrets, token.Secret)
+		case meantAsToken:
+			return notToken
+		case strings.Contains(operand, ":"):
+			order.Names = append(order.Names, operand)
+		default:
+			names, err := vnode.ExpandNames(operand)
+			if err != nil {
+				return err
+			}
+			order.Names = append(order.Names, names...)
 		}
-		if err != nil {
-			return err
-		}
-		order.Names = append(order.Names, names...)
 	}
 	_, err := askDaemon(c, clusterapi.Revoke, order)
 	return err

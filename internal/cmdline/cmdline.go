@@ -192,7 +192,7 @@ func List(value string) []string {
 // Users returns the list of -u. Only the server can tell ann@ad.example.com from a user on a host, so each stays whole.
 // An empty list is refused, since it would mean everybody, as in: qdel $(qselect -u "$UNSET").
 func Users(c *cli.Context) ([]string, error) {
-	users := List(c.String("u"))
+	users := List(strings.Join(c.StringSlice("u"), ","))
 	if c.IsSet("u") && len(users) == 0 {
 		return nil, Usagef("-u names no user; for all users, leave it out")
 	}

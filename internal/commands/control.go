@@ -105,8 +105,7 @@ func qalter() *cli.App {
 				}
 				warn(c, jobopts.HostWarnings(option))
 				for _, setting := range settings {
-					warn(c, jobopts.DependWarnings(order.Settings, setting))
-					order.Settings = jobopts.Merge(order.Settings, setting)
+					order.Settings = jobopts.Add(order.Settings, setting)
 				}
 			}
 			warn(c, jobopts.OutputWarnings(order.Settings, ""))

@@ -24,7 +24,7 @@ func qselect() *cli.App {
 		Name: "qselect", Usage: "print the ids of the jobs that meet all conditions",
 		Description: "A comparison OP is .eq., .ne., .ge., .gt., .le. or .lt. No match is no error.",
 		Flags: []cli.Flag{
-			cmdline.Value("u", "of these `users`"),
+			cmdline.Values("u", "of these `users`"),
 			cmdline.Value("s", "in one of these `states`, such as QH; F includes finished jobs, and X elements"),
 			cmdline.Value("q", "in this `queue`"),
 			cmdline.Value("N", "with this `name`"),

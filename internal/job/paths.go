@@ -5,8 +5,17 @@ import (
 	"strings"
 )
 
-// IndexMark stands for the index in the output paths of an array.
-const IndexMark = "^array_index^"
+// The marks that stand in an output path for an element's index, and for the job's id and name.
+const (
+	IndexMark = "^array_index^"
+	IDMark    = "${PBS_JOBID}"
+	NameMark  = "${PBS_JOBNAME}"
+)
+
+// IsOwnPath reports whether a path differs from one element of an array to the next.
+func IsOwnPath(path string) bool {
+	return strings.Contains(path, IndexMark) || strings.Contains(path, IDMark)
+}
 
 // OutputPath returns the file of the job's standard output.
 func (j *Job) OutputPath() string { return j.path(j.Output, ".o", ".OU") }
@@ -27,6 +36,10 @@ func (j *Job) path(given, infix, suffix string) string {
 		given += seq + "[" + IndexMark + "]." + j.Spec.Server + suffix
 	case strings.HasSuffix(given, "/"):
 		given += seq + "." + j.Spec.Server + suffix
+	}
+	given = strings.ReplaceAll(given, NameMark, strings.ReplaceAll(j.Name, "/", "_"))
+	if j.ID.Index != WholeArray {
+		given = strings.ReplaceAll(given, IDMark, j.ID.On(j.Spec.Server))
 	}
 	if j.ID.IsSubjob() {
 		return strings.ReplaceAll(given, IndexMark, strconv.Itoa(int(j.ID.Index)))

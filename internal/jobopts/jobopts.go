@@ -102,13 +102,12 @@ func Value(settings []attr.Setting, name string) string {
 	return ""
 }
 
-// DependWarnings returns a warning if a setting would replace the dependencies among earlier ones.
-func DependWarnings(earlier []attr.Setting, setting attr.Setting) []string {
-	lost := Value(earlier, "depend")
-	if !strings.EqualFold(setting.Name, "depend") || lost == "" || lost == setting.Value {
-		return nil
+// Add is Merge for options that were given together. Their dependencies add up, so that the job waits for them all.
+func Add(settings []attr.Setting, setting attr.Setting) []attr.Setting {
+	if earlier := Value(settings, "depend"); strings.EqualFold(setting.Name, "depend") && earlier != "" && earlier != setting.Value {
+		setting.Value = strings.TrimSuffix(earlier+","+setting.Value, ",")
 	}
-	return []string{fmt.Sprintf("only the last depend counts, so %+.60q is ignored; join the lists with a comma", lost)}
+	return Merge(settings, setting)
 }
 
 func localize(setting *attr.Setting) (err error) {

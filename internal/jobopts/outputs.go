@@ -22,6 +22,7 @@ func outputPath(typed string) (string, error) {
 	if typed == "" {
 		return "", fmt.Errorf("the path is empty; to discard the output, use %s", os.DevNull)
 	}
+	typed, _ = expandPath(typed)
 	_, path := cutHost(typed)
 	if home := os.Getenv("HOME"); home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
 		path = home + path[1:]
@@ -120,8 +121,8 @@ func (s stream) unusedWhenJoined(settings []attr.Setting) (warnings []string) {
 // unwritable looks at a file, or at a folder if the path ends in "/".
 func unwritable(path string) []string {
 	folder, file := filepath.Split(path)
-	if strings.Contains(folder, job.IndexMark) {
-		return nil // each element has its own
+	if job.IsOwnPath(folder) || strings.Contains(folder, job.NameMark) {
+		return nil // its name is not known yet
 	}
 	checked, err := path, unix.Access(path, unix.W_OK)
 	if file == "" || errors.Is(err, fs.ErrNotExist) {

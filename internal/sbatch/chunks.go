@@ -44,6 +44,11 @@ func (t *translator) chunks() {
 // hostCount is 0 if the script leaves it to the scheduler.
 func (s shape) hostCount() int64 {
 	hosts := max(s.nodes, int64(len(s.hosts)))
+	gpus := cmp.Or(s.gpus, s.tasks*s.gpusPerTask)
+	gpusPerHost := cmp.Or(s.gpusPerNode, s.tasksPerNode*s.gpusPerTask)
+	if s.nodes == 0 && gpusPerHost > 0 {
+		hosts = max(hosts, dividedUp(gpus, gpusPerHost))
+	}
 	switch {
 	case s.tasksPerNode > 0 && s.nodes == 0:
 		return max(hosts, 1, dividedUp(s.tasks, s.tasksPerNode))

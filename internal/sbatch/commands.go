@@ -1,8 +1,9 @@
 package sbatch
 
 import (
-	"cmp"
+	"path"
 	"regexp"
+	"strings"
 )
 
 // replacements are for Slurm's variables, by what follows SLURM_.
@@ -40,7 +41,7 @@ var replacements = map[string]string{
 // commands notes what must change below the directives.
 func (t *translator) commands(script []byte, folder string) {
 	const mostVariables = 100
-	t.note(`a job starts in the home folder, so begin with: cd "%s"`, cmp.Or(folder, "$PBS_O_WORKDIR"))
+	t.note(`a job starts in the home folder, so begin with: cd %s`, workFolder(folder))
 	if regexp.MustCompile(`(?m)^[^#\n]*\bsrun\s`).Match(script) {
 		t.note("in place of srun, use mpirun for an MPI program, and else pbsdsh -- COMMAND")
 	}
@@ -57,4 +58,17 @@ func (t *translator) commands(script []byte, folder string) {
 			t.note("$SLURM_%s has no equivalent", name)
 		}
 	}
+}
+
+// workFolder returns the folder of --chdir as a word for the shell, in which none of the user's text is code.
+func workFolder(folder string) string {
+	const submittedFrom = `"$PBS_O_WORKDIR"`
+	quoted := "'" + strings.ReplaceAll(folder, "'", `'\''`) + "'"
+	switch {
+	case folder == "":
+		return submittedFrom
+	case path.IsAbs(folder):
+		return quoted
+	}
+	return submittedFrom + "/" + quoted
 }

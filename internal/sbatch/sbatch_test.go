@@ -22,7 +22,10 @@ func TestWhatHasAnEquivalent(t *testing.T) {
 	for line, want := range map[string]string{
 		"--nodes=2 --gres=gpu:8":                         "-l select=2:ngpus=8 -l place=scatter",
 		"-N2 --ntasks-per-node 4 -c 8 --gpus-per-task=1": "-l select=2:ncpus=32:mpiprocs=4:ompthreads=8:ngpus=4 -l place=scatter",
-		"-N 2 -n 5":                    "-l select=1:ncpus=3:mpiprocs=3:ompthreads=1+1:ncpus=2:mpiprocs=2:ompthreads=1 -l place=scatter",
+		"-N 2 -n 5":                   "-l select=1:ncpus=3:mpiprocs=3:ompthreads=1+1:ncpus=2:mpiprocs=2:ompthreads=1 -l place=scatter",
+		"--gpus=16 --gpus-per-node=8": "-l select=2:ngpus=8 -l place=scatter",
+		"--ntasks-per-node=4 --gpus=8 --gpus-per-task=1": "-l select=2:ncpus=4:mpiprocs=4:ompthreads=1:ngpus=4 -l place=scatter",
+		"-n 16 --gpus-per-node=4 --gpus-per-task=1":      "-l select=4:ncpus=4:mpiprocs=4:ompthreads=1:ngpus=4 -l place=scatter",
 		"-N 4 -n 2":                    "-l select=2:ncpus=1 -l place=scatter",
 		"-n 8 --tasks-per-node=4":      "-l select=2:ncpus=4:mpiprocs=4:ompthreads=1 -l place=scatter",
 		"-n 64 -c 2 --mem-per-cpu=500": "-l select=64:ncpus=2:mem=1000mb",
@@ -121,4 +124,12 @@ func TestTheChunksAddUpToWhatWasAskedFor(t *testing.T) {
 			t.Fatalf("%s has %d, not %d", chunks, got, want)
 		}
 	})
+}
+
+func TestTheWorkFolderStaysText(t *testing.T) {
+	for folder, want := range map[string]string{"run": `cd "$PBS_O_WORKDIR"/'run'`, "/a/$(it's)": `cd '/a/$(it'\''s)'`} {
+		if notes := Translate([][]string{{"--chdir", folder}}, nil).Notes; !strings.HasSuffix(notes[len(notes)-1], want) {
+			t.Errorf("for %s it says %q", folder, notes)
+		}
+	}
 }

@@ -19,7 +19,7 @@ func (v View) covered() []string {
 	switch {
 	case v.Tmp != "":
 		return []string{"/tmp", shmFolder}
-	case v.OwnIPC:
+	case v.OwnIPC && !slices.Contains(v.Keep, shmFolder): // a job that works there would lose its results
 		return []string{shmFolder}
 	}
 	return nil

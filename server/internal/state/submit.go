@@ -172,7 +172,7 @@ func (a *admission) separateOutputs(j *job.Job) {
 // forEachElement adds the index to a path that names one file.
 func forEachElement(path string) string {
 	device := strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
-	if path == "" || device || strings.HasSuffix(path, "/") || strings.Contains(path, job.IndexMark) {
+	if path == "" || device || strings.HasSuffix(path, "/") || job.IsOwnPath(path) {
 		return path
 	}
 	return path + "." + job.IndexMark
