@@ -94,7 +94,7 @@ func (o *order) leavesNothing() {
 func TestAJobsOwnPlacementReplacesExportedOnes(t *testing.T) {
 	t.Parallel()
 	s := emulated(t)
-	exported := []string{"CUDA_VISIBLE_DEVICES=0,1", "NCPUS=99", "PBS_ARRAY_INDEX=4", "HYDRA_ENV=all", "ODD=it's \x1b\"a,b\"\n\\"}
+	exported := []string{"CUDA_VISIBLE_DEVICES=0,1", "NCPUS=99", "PBS_JOBID=1[4].head", "PBS_ARRAY_INDEX=4", "HYDRA_ENV=all", "ODD=it's \x1b\"a,b\"\n\\"}
 	const show = `printf %s "[${CUDA_VISIBLE_DEVICES-unset}] $NCPUS [$PBS_ARRAY_INDEX] $HYDRA_ENV $KERF_NGPUS $ODD"`
 	none, both, indexed := s.job(show), s.job(show).onGPUs(1, 0), s.job(show).onGPUs(1).with("gpu_ids", selectspec.Label("index"))
 	for _, o := range []*order{none, both, indexed} {
