@@ -57,6 +57,9 @@ func read(c *cli.Context) (*request, error) {
 	if strings.Contains(r.value("array_indices_submitted"), "%") && r.value("max_run_subjobs") != "" {
 		return nil, errors.New("multiple max_run_subjobs values found; give either -J with %N or -W max_run_subjobs")
 	}
+	if asksOnlySlurmForGPUs(r.Script, r.Settings) {
+		r.warn("only an #SBATCH line asks for GPUs, and those lines are not read here; add -l select=1:ngpus=N")
+	}
 	if r.WorkDir, err = os.Getwd(); err != nil {
 		return nil, fmt.Errorf("cannot tell the current folder: %w", err)
 	}

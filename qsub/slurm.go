@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/sbatch"
 )
 
@@ -76,4 +78,18 @@ func slurmOnly(script []byte, prefix string) (directives []string) {
 func beginsWithDash(text string) bool {
 	first, _ := utf8.DecodeRuneInString(strings.TrimSpace(text))
 	return unicode.Is(unicode.Dash, first)
+}
+
+// asksOnlySlurmForGPUs finds a script whose translation was left half done.
+func asksOnlySlurmForGPUs(script []byte, settings []attr.Setting) bool {
+	namesGPUs := func(s attr.Setting) bool { return strings.Contains(strings.ToLower(s.Key+s.Value), "gpu") }
+	if !bytes.Contains(script, []byte(slurmPrefix)) || slices.ContainsFunc(settings, namesGPUs) {
+		return false
+	}
+	for l := range shellLines(script) {
+		if l.beginsInCode && bytes.HasPrefix(l.text, []byte(slurmPrefix)) && bytes.Contains(l.text, []byte("gpu")) {
+			return true
+		}
+	}
+	return false
 }

@@ -159,6 +159,9 @@ func withSubject(refusal *api.Error) string {
 			end = min(end, at)
 		}
 	}
+	if strings.ContainsAny(text[:end], "(0123456789") { // those are not PBS's words
+		return refusal.Subject + ": " + text
+	}
 	return text[:end] + " " + refusal.Subject + text[end:]
 }
 

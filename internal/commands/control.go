@@ -95,7 +95,7 @@ func holdCommand(name, usage string, action api.Action) *cli.App {
 func qalter() *cli.App {
 	return &cli.App{
 		Name: "qalter", Usage: "change jobs", ArgsUsage: "JOB...",
-		Description: "Takes qsub's options, and checks each job again as if it were new. The owner of a running job may lower its walltime.",
+		Description: "Takes most of qsub's options, and checks each job again as if it were new. The owner of a running job may lower its walltime.",
 		Flags:       jobopts.Flags("q", "J"),
 		Action: control(api.Alter, func(c *cli.Context, order *api.Order) error {
 			for _, option := range cmdline.LineOf(c).Options {

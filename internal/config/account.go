@@ -47,7 +47,7 @@ var errNotCounted = errors.New("a budget is for a resource that is counted, such
 
 // AccountAttributes is what "set account" takes.
 var AccountAttributes = attr.Table[Account]{
-	{Name: "users", Access: attr.Manager, Help: "Who may charge it, and does unless they name another. If unset, everyone may, with -A.",
+	{Name: "users", Access: attr.Manager, Help: "Its members, whose jobs are charged to it by default. If unset, everyone may name it with -A.",
 		Field: attr.Strings(func(a *Account) *[]string { return (*[]string)(&a.Users) }, nil)},
 	{Name: "budget", Access: attr.Manager, Help: "What it may spend: budget.ngpus = 1000:00:00, or 1000h, is 1,000 GPU-hours.",
 		Field: withUnit(attr.Resources(func(a *Account) *selectspec.Resources { return &a.Budget }, countedOverTime))},

@@ -67,13 +67,13 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 	case len(t.Qalter) > 0 && event != hooks.ModifyJob:
 		return request, fmt.Errorf("only modifyjob has a change to the job, and the event is %s", event)
 	case event == hooks.ResvSub:
-		return t.reservation(dir, request)
+		return t.reservation(dir, cluster, request)
 	case !aboutJob && len(t.Qsub) > 0:
 		return request, fmt.Errorf("%s has no job, so %+q is left over", event, t.Qsub[0])
 	case !aboutJob:
 		return request, nil
 	}
-	submission, err := describe(dir, t.Qsub)
+	submission, err := cluster.submission(dir, t.Qsub)
 	if err != nil {
 		return request, err
 	}
@@ -93,6 +93,9 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 	switch event {
 	case hooks.ModifyJob:
 		changes, err := alterations(t.Qalter)
+		if err == nil {
+			changes, err = cluster.spellOut(changes)
+		}
 		request.OldJob, request.Job = request.Job, hookrun.Altered(changes, cluster.resources)
 		return request, err
 	case hooks.MoveJob:
@@ -107,9 +110,9 @@ func (t Trial) request(dir string) (hookrun.Request, error) {
 }
 
 // reservation makes the job that is described a reservation, which begins in an hour and lasts for its walltime.
-func (t Trial) reservation(dir string, request hookrun.Request) (hookrun.Request, error) {
+func (t Trial) reservation(dir string, cluster *site, request hookrun.Request) (hookrun.Request, error) {
 	const hour = 3600
-	submission, err := describe(dir, t.Qsub)
+	submission, err := cluster.submission(dir, t.Qsub)
 	if err != nil {
 		return request, err
 	}

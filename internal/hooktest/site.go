@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
 	"github.com/kerf-hpc/kerf/internal/directive"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
+	"github.com/kerf-hpc/kerf/internal/jobopts"
 	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/server"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -118,4 +121,13 @@ func withJob(request hookrun.Request) func(api.Object, string) ([]attr.Record, e
 		}
 		return request.Lookup(object, name)
 	}
+}
+
+// spellOut returns settings as the server shows them to a hook.
+func (s *site) spellOut(typed []attr.Setting) ([]attr.Setting, error) {
+	settings := server.SpellOut(s.name, s.hosts, s.resources, s.queues, typed)
+	if queues := jobopts.Value(settings, "queue"); strings.Contains(queues, ",") {
+		return nil, fmt.Errorf("the hook runs once for each of %+.80q; try one queue at a time", queues)
+	}
+	return settings, nil
 }

@@ -18,6 +18,16 @@ import (
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
+// submission returns what a hook would be shown for qsub's arguments.
+func (s *site) submission(dir string, args []string) (*api.Submission, error) {
+	submission, err := describe(dir, args)
+	if err != nil {
+		return nil, err
+	}
+	submission.Settings, err = s.spellOut(submission.Settings)
+	return submission, err
+}
+
 // describe returns what qsub would send for its arguments. It runs the real qsub against a
 // socket in dir, so that #PBS lines and precedence are exactly as they would be.
 func describe(dir string, args []string) (*api.Submission, error) {

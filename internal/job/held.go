@@ -24,6 +24,8 @@ type Holding struct {
 	Cap selectspec.Resources `cbor:"3,keyasint,omitempty"`
 	// Prepaid says that its reservation is charged in its place.
 	Prepaid bool `cbor:"4,keyasint,omitempty"`
+	// Excepted says that a manager has altered or moved it, so that its queue's lists and maxima are not applied again.
+	Excepted bool `cbor:"5,keyasint,omitempty"`
 }
 
 // Counts returns how much of a resource the job counts for while it holds an amount.

@@ -74,6 +74,10 @@ func (s *Scheduler) OverLimit(choice Choice) error {
 		return nil
 	}
 	t := s.emptyTrial(c, demandOf(choice), true)
+	if t.find() == nil {
+		return nil // for another cause, which Admit gives
+	}
+	t = s.emptyTrial(c, demandOf(choice), true)
 	t.allowance = t.allowance.atMost(most)
 	if t.find() == nil && t.tooCostly {
 		return fmt.Errorf("%s by max_run_res", t.describeCost())

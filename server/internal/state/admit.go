@@ -36,12 +36,16 @@ type admission struct {
 	caller   Caller
 	was      *job.Job   // nil for something new
 	elements []*job.Job // of an array that changes, those that wait with a record of their own
+	recheck  bool       // the job has to meet lists and maxima that may have changed since it came
 	warnings []string
 }
 
 // admit is the site's policy, for every door. It completes the job, which must have a Spec of its own.
 func (a *admission) admit(j *job.Job) error {
 	j.Holds &^= job.UnpaidHold
+	if a.was != nil && a.was.Holds&job.UnpaidHold != 0 {
+		a.recheck = true // no change may lift that hold while its cause stands
+	}
 	switch {
 	case a.door == doorReserve:
 		return a.admitReservation(j)
@@ -49,9 +53,9 @@ func (a *admission) admit(j *job.Job) error {
 		return nil // it was admitted and is paid for, and the scheduler applies the limits on running jobs
 	case a.door == doorRequeue:
 		a.leaveFullQueues(j)
-		return cmp.Or(a.checkPayers(j), a.checkBudget(j))
+		return cmp.Or(a.checkStillWelcome(j), a.checkPayers(j), a.checkBudget(j))
 	case a.door == doorRun:
-		return cmp.Or(a.checkPayers(j), a.checkBudget(j))
+		return cmp.Or(a.checkStillWelcome(j), a.checkPayers(j), a.checkBudget(j))
 	case a.door == doorRoute:
 		return a.chooseQueues(j)
 	case a.was != nil && a.was.State.Active():
@@ -60,7 +64,32 @@ func (a *admission) admit(j *job.Job) error {
 	if err := a.choosePayers(j); err != nil {
 		return err
 	}
-	return a.chooseQueues(j)
+	if err := a.chooseQueues(j); err != nil {
+		return err
+	}
+	return a.checkStillWelcome(j)
+}
+
+// checkStillWelcome applies today's ACLs and maxima, so that qrerun cannot keep a job going that they would now refuse.
+func (a *admission) checkStillWelcome(j *job.Job) error {
+	if !a.recheck || a.door == doorRun && a.caller.Access == attr.Manager {
+		return nil
+	}
+	for i, spec := range specsOf(j) {
+		queue := a.config.Queues[queuesOf(j)[i]]
+		if spec.Holding.Excepted || queue.Routes() {
+			continue
+		}
+		if err := cmp.Or(checkACLs(a.config.Server.Rules, spec, "the server"), checkACLs(queue.Rules, spec, "queue "+queue.Name)); err != nil {
+			return err
+		}
+		for _, most := range boundsOn(queue, queue.Rules.Max, a.config.Server.Rules.Max) {
+			if has := greatest(spec, most.Name); has > most.Value.N {
+				return most.refusal(spec, has, "most")
+			}
+		}
+	}
+	return nil
 }
 
 // store records a job that admit has passed. Nothing else can give a job a queue or change what it asks for: see amend.
@@ -212,11 +241,27 @@ func (a *admission) enter(j *job.Job, queue *config.Queue, route []*config.Queue
 // measure works out what a job will keep from others in a queue, and holds that within the maxima and the budget.
 func (a *admission) measure(j *job.Job, queue *config.Queue, route []*config.Queue, excepted bool) error {
 	least, most, unknown := a.sched.Holding(sched.Choice{Queue: queue.Name, Spec: j.Spec})
-	j.Spec.Holding = job.Holding{Least: least, Most: most, Prepaid: a.config.prepaid(queue.Name)}
+	j.Spec.Holding = job.Holding{Least: least, Most: most, Prepaid: a.config.prepaid(queue.Name), Excepted: excepted}
+	if former := a.formerSpec(queue.Name); former != nil && !excepted {
+		j.Spec.Holding.Excepted = former.Holding.Excepted
+		// A job may stay in a queue that is closed to its owner, but not grow there.
+		if err := checkACLs(queue.Rules, j.Spec, "queue "+queue.Name); err != nil && outgrows(j.Spec, former) {
+			return err
+		}
+	}
 	if err := a.applyBounds(j.Spec, queue, route, excepted); err != nil {
 		return err
 	}
 	return a.fitBudget(j, unknown)
+}
+
+func outgrows(spec, former *job.Spec) bool {
+	for resource := range spec.Amounts(spec.Holding.Least) {
+		if resource.Value.N > former.Counts(former.Holding.Least, resource.Name) {
+			return true
+		}
+	}
+	return false
 }
 
 // checkRoom refuses a job that could never start.
@@ -245,7 +290,7 @@ func (a *admission) checkEntry(j *job.Job, queue *config.Queue, routed, excepted
 	case a.formerSpec(queue.Name) != nil || excepted && !closing:
 		return nil
 	case !queue.Enabled || closing:
-		return api.Errorf(api.QueueDisabled, "Queue is not enabled: %s takes no new jobs; choose another with -q", queue.Name)
+		return api.Errorf(api.QueueDisabled, "Queue is not enabled: %s takes no new jobs; choose another", queue.Name)
 	case queue.FromRouteOnly && !routed:
 		return api.Errorf(api.QueueDenied, "Access to queue is denied: %s takes jobs only from a routing queue; submit to that", queue.Name)
 	}

@@ -101,6 +101,9 @@ func (a *admission) fitBudget(j *job.Job, unknown bool) error {
 			continue
 		}
 		if unknown && (resource == "ncpus" || resource == "ngpus" && spec.Place.Sharing >= selectspec.Excl) {
+			if err := a.checkRoom(j, true); err != nil && a.door != doorReserve {
+				return err
+			}
 			return api.Errorf(api.OverLimit, "account %s has a budget for %s, and no known host tells how many the job would hold; name ncpus, and leave out excl",
 				account.Name, resource)
 		}

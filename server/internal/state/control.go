@@ -129,7 +129,7 @@ func (s *State) release(now int64, j job.Job, holds job.Holds) error {
 	if j.Holds&job.UnpaidHold == 0 {
 		return nil
 	}
-	return s.readmit(now, s.Job(j.ID))
+	return s.readmit(now, s.Job(j.ID), true)
 }
 
 func (s *State) suspend(now int64, caller Caller, name string, paused bool) error {

@@ -62,7 +62,7 @@ func (s *State) EndRun(now int64, outcome Outcome) {
 	}
 	s.emit(Event{Time: now, Ended: &runEnd{outcome, fate}})
 	if again := s.Job(outcome.ID); again != nil {
-		if err := s.readmit(now, again); err != nil {
+		if err := s.readmit(now, again, order != nil && order.Cause == job.Rerun); err != nil {
 			s.holdUnpaid(now, *again, err)
 		}
 	}

@@ -132,6 +132,10 @@ func overEntityLimit(limit config.Limit, queue string, held, adds int64) error {
 		attribute, unit = "max_queued_res."+limit.Resource, limit.Resource
 	}
 	whose := map[byte]string{'u': "per-user", 'g': "per-group", 'p': "per-project", 'o': "overall"}[limit.Entity]
-	return api.Errorf(api.OverEntityLimit, "would exceed %s %s limit, %s = %s: unfinished jobs%s come to %s %s, and this adds %s; wait for some to end",
-		owner, whose, attribute, limit, where, amountLike(limit.Max, held), unit, amountLike(limit.Max, adds))
+	remedy := "wait for some to end"
+	if adds > limit.Max.N {
+		remedy = "submit less at a time"
+	}
+	return api.Errorf(api.OverEntityLimit, "would exceed %s %s limit, %s = %s: unfinished jobs%s come to %s %s, and this adds %s; %s",
+		owner, whose, attribute, limit, where, amountLike(limit.Max, held), unit, amountLike(limit.Max, adds), remedy)
 }

@@ -169,6 +169,9 @@ func (c *Config) jobDefaults(listed selectspec.Resources, queue *config.Queue) s
 	if listed.Has("min_walltime") || listed.Has("max_walltime") {
 		return defaults.Without("walltime")
 	}
+	if r := c.Reservations[queue.Reservation]; r != nil && defaults.N("walltime") >= r.End-r.Start {
+		defaults = defaults.Without("walltime") // it ends with its reservation, which is sooner
+	}
 	return defaults.Without("min_walltime").Without("max_walltime")
 }
 

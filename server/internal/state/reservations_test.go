@@ -182,3 +182,10 @@ func TestAJobWaitsForTheFirstGapBetweenReservations(t *testing.T) {
 		t.Errorf("it is to start in %d s", why.Start-c.now)
 	}
 }
+
+func TestADefaultWalltimeDoesNotKeepAJobOutOfAReservation(t *testing.T) {
+	c := newCluster(t, "set server resources_max.walltime=8h")
+	queue, err := c.reserve(oscar, 0, 100, "select=1")
+	c.must(err)
+	c.are("R", c.submit("queue="+queue))
+}

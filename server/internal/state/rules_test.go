@@ -344,8 +344,47 @@ func TestOtherUsersAccountsStayPrivate(t *testing.T) {
 	c := newCluster(t, "set server query_other_jobs=False\ncreate account secret users=alice\nset user alice default_account=secret")
 	page, err := c.List(c.now, bob, api.ObjectQuery{Object: api.User})
 	c.must(err)
+	if guess, _ := c.List(c.now, bob, api.ObjectQuery{Object: api.Account, Names: []string{"secre"}}); guess.Errors[0].Text != "Unknown account" {
+		t.Errorf("bob is told %q", guess.Errors[0].Text)
+	}
 	_, err = c.try(bob, "Account_Name=secre")
 	if len(page.Records) > 0 || err == nil || strings.Contains(err.Error(), "secret") {
 		t.Errorf("bob is shown %v, and told %v", page.Records, err)
 	}
+}
+
+func TestQrerunMeetsTheRulesOfToday(t *testing.T) {
+	for _, change := range []string{
+		"set queue workq acl_user_enable=True,acl_users=bob",
+		"set server acl_user_enable=True,acl_users=bob",
+		"set queue workq resources_max.walltime=60",
+	} {
+		c := newCluster(t, "")
+		id := c.submit("walltime=100")
+		c.qmgr(change)
+		c.rerunAfter(1, id)
+		if c.order(alice, api.Release, id) == nil || c.alter(alice, id, "Job_Name=other") == nil {
+			t.Errorf("after %q its owner can lift the hold", change)
+		}
+		c.are("H", id)
+		c.must(c.alter(admin, id, "Job_Name=allowed"))
+		c.rerunAfter(1, id)
+		c.are("R", id)
+	}
+}
+
+func TestAJobDoesNotGrowInAQueueThatIsClosedToItsOwner(t *testing.T) {
+	c := newCluster(t, "create queue vip queue_type=e,enabled=True,acl_user_enable=True,acl_users=bob")
+	id := c.submit("ngpus=1 walltime=100 Hold_Types=u")
+	c.must(c.move(admin, id, "vip"))
+	c.refused(c.alter(alice, id, "ngpus=2"), "acl_users")
+	c.refused(c.alter(alice, id, "walltime=101"), "acl_users")
+	c.must(c.alter(alice, id, "walltime=99"))
+}
+
+func TestARefusalNamesTheRuleThatStopsTheJob(t *testing.T) {
+	c := newCluster(t, "create account lab users=alice,budget.ncpus=10h\nset queue workq hosts=n1")
+	c.refuses("select=1:ngpus=1:host=n2 walltime=5", "can never run")
+	c.qmgr("set queue workq max_queued=[u:PBS_GENERIC=2]")
+	c.refuses("J=1-3 walltime=5", "submit less")
 }

@@ -5,8 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/config"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
+	selectspec "github.com/kerf-hpc/kerf/select"
+	"github.com/kerf-hpc/kerf/vnode"
 )
 
 // label is a value of a resource in lower case, as hosts are matched.
@@ -86,4 +91,21 @@ func (s *State) learnLabels(h *Host) {
 			learn(resource.Name, strings.TrimSpace(value))
 		}
 	}
+}
+
+// SpellOut returns a job's settings as the hooks of a site with these hosts, resources and queues would see them.
+func SpellOut(server string, hosts []vnode.Host, resources selectspec.Catalogue, queues map[string]*config.Queue, typed []attr.Setting) []attr.Setting {
+	site := Objects{Queues: queues, Resources: map[string]*selectspec.Definition{}}
+	for _, def := range resources[len(selectspec.Builtin()):] {
+		site.Resources[def.Name] = &def
+	}
+	s := New()
+	s.emit(Event{Founded: server})
+	s.emit(Event{Objects: &site})
+	for _, hardware := range hosts {
+		s.putHost(0, Host{Hardware: hardware})
+	}
+	p := Submitting(&api.Submission{Settings: typed})
+	s.Parse(Caller{}, p)
+	return p.spelledOut()
 }

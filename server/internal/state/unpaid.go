@@ -9,8 +9,9 @@ import (
 )
 
 // readmit takes a job through admission before it may run again.
-func (s *State) readmit(now int64, was *job.Job) error {
-	a, j := &admission{State: s, door: doorRequeue, now: now, was: was}, *was
+// One that was preempted or lost its host did not ask for another run, and like a waiting job is spared a recheck.
+func (s *State) readmit(now int64, was *job.Job, recheck bool) error {
+	a, j := &admission{State: s, door: doorRequeue, now: now, was: was, recheck: recheck}, *was
 	if err := a.admit(&j); err != nil {
 		return err
 	}
@@ -26,7 +27,7 @@ func (s *State) readmit(now int64, was *job.Job) error {
 // holdUnpaid keeps a job from running, and takes back what was promised to it.
 func (s *State) holdUnpaid(now int64, j job.Job, cause error) {
 	j.Holds |= job.UnpaidHold
-	j.Comment = fmt.Sprintf("Held, since it cannot be charged: %v; once that has changed, run qrls", cause)
+	j.Comment = fmt.Sprintf("Held by the site's rules: %v; once that has changed, run qrls", cause)
 	s.amend(now, j)
 }
 
