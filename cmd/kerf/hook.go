@@ -20,9 +20,9 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
-	"github.com/kerf-hpc/kerf/internal/hooktest"
 	"github.com/kerf-hpc/kerf/internal/layout"
 	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/server/hooktest"
 )
 
 func init() {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
@@ -76,9 +75,7 @@ func list[T any](page *api.ObjectPage, query api.ObjectQuery, objects map[string
 	if len(names) == 0 {
 		names = all
 	}
-	visible := sync.OnceValue(func() []string {
-		return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return show(objects[name]) == nil })
-	})
+	var visible []string // for suggestions, which must not give away what is left out
 	for _, name := range names {
 		name = withoutServer(query.Object, name)
 		var attrs attr.List
@@ -88,7 +85,10 @@ func list[T any](page *api.ObjectPage, query api.ObjectQuery, objects map[string
 		if attrs != nil {
 			page.Records = append(page.Records, attr.Record{Name: name, Attrs: attrs})
 		} else if len(query.Names) > 0 {
-			page.Errors = append(page.Errors, api.AsError(unknownObject(query.Object, name, visible())))
+			if len(page.Errors) == 0 {
+				visible = slices.DeleteFunc(all, func(name string) bool { return show(objects[name]) == nil })
+			}
+			page.Errors = append(page.Errors, api.AsError(unknownObject(query.Object, name, visible)))
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/jobopts"
 	selectspec "github.com/kerf-hpc/kerf/select"
-	"github.com/kerf-hpc/kerf/server"
+	"github.com/kerf-hpc/kerf/server/internal/state"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -125,7 +125,7 @@ func withJob(request hookrun.Request) func(api.Object, string) ([]attr.Record, e
 
 // spellOut returns settings as the server shows them to a hook.
 func (s *site) spellOut(typed []attr.Setting) ([]attr.Setting, error) {
-	settings := server.SpellOut(s.name, s.hosts, s.resources, s.queues, typed)
+	settings := state.SpellOut(s.name, s.hosts, s.resources, s.queues, typed)
 	if queues := jobopts.Value(settings, "queue"); strings.Contains(queues, ",") {
 		return nil, fmt.Errorf("the hook runs once for each of %+.80q; try one queue at a time", queues)
 	}
