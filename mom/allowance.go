@@ -15,16 +15,16 @@ type allowance struct {
 func (r *run) allowance() allowance {
 	var memory, withSwap int64
 	for _, chunk := range r.chunks {
-		given := sum(chunk.Slices).Mem
+		given := vnode.Sum(chunk.Slices).Mem
 		vmem := cmp.Or(r.job.Spec.Select[chunk.Term].Resources.N("vmem"), given)
 		memory += min(given, vmem)
 		withSwap += vmem
 	}
 	if sharing := r.job.Spec.Place.Sharing; sharing == selectspec.Excl || sharing == selectspec.ExclHost {
-		memory = sum(r.held).Mem
+		memory = vnode.Sum(r.held).Mem
 	}
 	host := &r.m.host
-	whole := capacity(host)
+	whole := vnode.SizeOf(host.Vnodes)
 	if memory == 0 { // only a server of version 0.1.0 places a job so
 		memory = whole.Mem / int64(whole.CPUs)
 	}
@@ -36,25 +36,7 @@ func (r *run) allowance() allowance {
 // processShare divides half of the kernel's processes by cores, so that a fork bomb leaves room for the rest.
 func (r *run) processShare() int64 {
 	const least = 2048
-	all := int64(capacity(&r.m.host).CPUs)
-	held := min(int64(sum(r.held).CPUs), all)
+	all := int64(vnode.SizeOf(r.m.host.Vnodes).CPUs)
+	held := min(int64(vnode.Sum(r.held).CPUs), all)
 	return max(abilities().processes/2*held/all, least)
-}
-
-// sum adds up the cores and memory of slices.
-func sum(parts []vnode.Slice) (total vnode.Slice) {
-	for _, part := range parts {
-		total.CPUs += part.CPUs
-		total.Mem += part.Mem
-	}
-	return total
-}
-
-// capacity adds up the cores and memory of a host.
-func capacity(host *vnode.Host) (total vnode.Slice) {
-	for _, v := range host.Vnodes {
-		total.CPUs += v.CPUs
-		total.Mem += v.Mem
-	}
-	return total
 }

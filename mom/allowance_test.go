@@ -50,7 +50,7 @@ func (o *order) memoryLimit() string {
 }
 
 func needTwoCores(s *site) {
-	if capacity(s.host).CPUs < 2 {
+	if vnode.SizeOf(s.host.Vnodes).CPUs < 2 {
 		s.t.Skip("needs two cores")
 	}
 }
@@ -99,13 +99,13 @@ func TestAnExclusiveJobHasTheCoresAndMemoryThatItKeepsFromOthers(t *testing.T) {
 	}{
 		"shared":   {ofVnode[1][:1], 200 << 20},
 		"excl":     {ofVnode[1], s.host.Vnodes[1].Mem},
-		"exclhost": {slices.Concat(ofVnode...), capacity(s.host).Mem},
+		"exclhost": {slices.Concat(ofVnode...), vnode.SizeOf(s.host.Vnodes).Mem},
 	} {
 		script := countCPUs + `; echo $NCPUS $CUDA_VISIBLE_DEVICES; sleep 600`
 		o := s.job(script).placing(place).given(vnode.Slice{Vnode: 1, CPUs: 1, GPUs: 1, Mem: 200 << 20}).start().says("GPU")
 		equal(t, place, o.output(), fmt.Sprint(len(s.mom.cores.cpus(want.cores)), "\n1 ", gputest.UUID(1)))
 		equal(t, place+" memory", o.memoryLimit(), fmt.Sprint(want.memory&^int64(os.Getpagesize()-1)))
-		share := max(abilities().processes/2*int64(len(want.cores))/int64(capacity(s.host).CPUs), 2048)
+		share := max(abilities().processes/2*int64(len(want.cores))/int64(vnode.SizeOf(s.host.Vnodes).CPUs), 2048)
 		equal(t, place+" processes", o.limit(cgroup.PIDs, "pids.max", "pids.max"), fmt.Sprint(share))
 		o.delete(0).ended()
 	}

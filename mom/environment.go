@@ -12,6 +12,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/shepherd"
+	"github.com/kerf-hpc/kerf/vnode"
 )
 
 // variables is a list of NAME=value.
@@ -102,7 +103,7 @@ func (l *launch) hostEnvironment() []string {
 // threads is for the host's first chunk. Its cores are in the placement: the select has none if they follow its GPUs.
 func (l *launch) threads() int {
 	chunk := l.chunks[0]
-	threads := sum(chunk.Slices).CPUs
+	threads := vnode.Sum(chunk.Slices).CPUs
 	if asked := l.job.Spec.Select[chunk.Term].Resources; asked.Has("ompthreads") {
 		threads = int(asked.N("ompthreads"))
 	}

@@ -3,6 +3,8 @@ package mom
 import (
 	"fmt"
 	"strings"
+
+	"github.com/kerf-hpc/kerf/vnode"
 )
 
 // torqueVariables are what a script that was written for Torque reads. PBS_VERSION is not among them:
@@ -36,7 +38,7 @@ func (l *launch) processors() (total, onFirstHost int, plain bool) {
 	spec, placement := l.job.Spec, l.job.Run.Placement
 	torqueForm := spec.Asked.Has("nodes") || spec.Asked.Has("procs")
 	for _, chunk := range placement {
-		term, count := spec.Select[chunk.Term], max(sum(chunk.Slices).CPUs, 1)
+		term, count := spec.Select[chunk.Term], max(vnode.Sum(chunk.Slices).CPUs, 1)
 		switch {
 		case torqueForm: // a queue may have given it more cores than it asked for
 			count = term.Ranks()

@@ -62,7 +62,8 @@ func run(c *cli.Context) (err error) {
 	if at := slices.Index(in.operands, "json"); at >= 0 && c.Bool("f") && !c.IsSet("F") {
 		in.operands, in.format.JSON = slices.Delete(in.operands, at, at+1), true
 	}
-	if in.users, err = cmdline.Users(c); err != nil {
+	in.users, err = cmdline.Users(c)
+	if err != nil {
 		return err
 	}
 	show, err := in.mode()

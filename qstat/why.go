@@ -83,7 +83,7 @@ func appendHosts(buf []byte, hosts []api.HostReason) []byte {
 func shellWords(words []string) string {
 	for i, word := range words {
 		if strings.ContainsAny(word, " \t|&;<>()$`\\\"'*?[]#~!{}") {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			words[i] = render.ShellWord(word)
 		}
 	}
 	return strings.Join(words, " ")

@@ -37,10 +37,38 @@ func (p Placement) Hosts() []string {
 
 // Whole returns all of one vnode.
 func (h *Host) Whole(index int) Slice {
-	v := h.Vnodes[index]
-	slice := Slice{Vnode: index, CPUs: v.CPUs, Mem: v.Mem}
-	if v.GPU != nil {
-		slice.GPUs = 1
-	}
+	slice := h.Vnodes[index].size()
+	slice.Vnode = index
 	return slice
+}
+
+// Add adds another slice's cores, GPUs and memory.
+func (s *Slice) Add(other Slice) {
+	s.CPUs += other.CPUs
+	s.GPUs += other.GPUs
+	s.Mem += other.Mem
+}
+
+// Sum adds up slices, whatever their vnodes.
+func Sum(parts []Slice) (total Slice) {
+	for _, part := range parts {
+		total.Add(part)
+	}
+	return total
+}
+
+// SizeOf adds up all of some vnodes.
+func SizeOf(vnodes []Vnode) (total Slice) {
+	for _, v := range vnodes {
+		total.Add(v.size())
+	}
+	return total
+}
+
+func (v Vnode) size() Slice {
+	size := Slice{CPUs: v.CPUs, Mem: v.Mem}
+	if v.GPU != nil {
+		size.GPUs = 1
+	}
+	return size
 }

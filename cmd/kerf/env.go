@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/kerf-hpc/kerf/internal/render"
 )
 
 func init() {
@@ -30,7 +31,6 @@ func printEnv(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-	_, err = fmt.Printf("export KERF_DIR=%s\nexport PATH=%s:\"$PATH\"\n", quote(dir), quote(filepath.Dir(self)))
+	_, err = fmt.Printf("export KERF_DIR=%s\nexport PATH=%s:\"$PATH\"\n", render.ShellWord(dir), render.ShellWord(filepath.Dir(self)))
 	return err
 }

@@ -86,7 +86,8 @@ func showNodes(c *cli.Context, conn *client.Conn) error {
 		return err
 	}
 	if c.Bool("l") {
-		if all.Records, err = unusable(conn, query, all.Records); err != nil {
+		all.Records, err = unusable(conn, query, all.Records)
+		if err != nil {
 			return err
 		}
 	}

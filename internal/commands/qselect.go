@@ -52,7 +52,8 @@ func selectJobs(c *cli.Context, conn *client.Conn) error {
 	}
 	known := selectspec.Builtin()
 	if c.IsSet("l") {
-		if known, err = catalogue(conn); err != nil {
+		known, err = catalogue(conn)
+		if err != nil {
 			return err
 		}
 	}

@@ -27,11 +27,8 @@ type Project struct {
 // Members are the users of an account or a project.
 type Members []string
 
-// Lists reports whether a user is named.
-func (m Members) Lists(user string) bool { return slices.Contains(m, user) }
-
 // Admits reports whether a user is named, or nobody is.
-func (m Members) Admits(user string) bool { return len(m) == 0 || m.Lists(user) }
+func (m Members) Admits(user string) bool { return len(m) == 0 || slices.Contains(m, user) }
 
 // User is one user's settings. A user needs none.
 type User struct {

@@ -93,7 +93,7 @@ func limitField[T any](at func(*T) *Limits, keyed bool) attr.Field[T] {
 				if def, err = attr.FindResource(setting, known); err != nil {
 					return err
 				}
-				if err = summed(&def); err != nil {
+				if err := summed(&def); err != nil {
 					return err
 				}
 			}

@@ -124,11 +124,8 @@ func (s *Spec) HeldOn(host *vnode.Host, placement vnode.Placement) []vnode.Slice
 			if chunk.Host != host.Name || slice.Vnode >= len(given) {
 				continue
 			}
-			sum := &given[slice.Vnode]
-			sum.Vnode = slice.Vnode
-			sum.CPUs += slice.CPUs
-			sum.GPUs += slice.GPUs
-			sum.Mem += slice.Mem
+			given[slice.Vnode].Vnode = slice.Vnode
+			given[slice.Vnode].Add(slice)
 			touched[slice.Vnode] = true
 		}
 	}

@@ -195,7 +195,8 @@ const (
 	UserHold Holds = 1 << iota
 	OperatorHold
 	SystemHold
-	// UnpaidHold is shown as s. Nobody sets or lifts it: it lasts while the job's account cannot pay for a run.
+	// UnpaidHold is shown as s. Nobody sets or lifts it: it lasts while admission refuses the job another run,
+	// mostly because its account cannot pay.
 	UnpaidHold
 )
 
@@ -234,7 +235,7 @@ type Run struct {
 	Dir       string          `cbor:"10,keyasint,omitempty"` // where the script started
 	Vetting   bool            `cbor:"12,keyasint,omitempty"` // runjob hooks have yet to let it begin
 	Used      Usage           `cbor:"11,keyasint,omitempty"`
-	Held      Amount          `cbor:"13,keyasint,omitempty"` // zero if the job has no Holding
+	Held      Amount          `cbor:"13,keyasint,omitempty"` // zero in a run that version 0.1.0 began
 }
 
 // Stop is a decision to end a run.

@@ -12,16 +12,17 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kerf-hpc/kerf/internal/commands"
+	"github.com/kerf-hpc/kerf/internal/render"
 	"github.com/kerf-hpc/kerf/internal/version"
 )
 
 //go:embed templates
 var templates embed.FS
 
-func render(name string, data any) ([]byte, error) {
+func execute(name string, data any) ([]byte, error) {
 	page, err := template.New(name).Funcs(template.FuncMap{
 		"join": strings.Join, "upper": strings.ToUpper, "lines": strings.Lines, "version": func() string { return version.Number },
-		"roff": roff, "closes": closes, "cell": cell, "sh": shellWord, "fish": fishWord, "zsh": zshText,
+		"roff": roff, "closes": closes, "cell": cell, "sh": render.ShellWord, "fish": fishWord, "zsh": zshText,
 	}).ParseFS(templates, "templates/"+name)
 	if err != nil {
 		return nil, err
@@ -32,7 +33,7 @@ func render(name string, data any) ([]byte, error) {
 }
 
 // Reference returns docs/reference.md.
-func Reference() ([]byte, error) { return render("reference.md", sections()) }
+func Reference() ([]byte, error) { return execute("reference.md", sections()) }
 
 // Install writes the man pages and completions of kerf and of PBS's commands, into a folder such as /usr/share.
 func Install(share string, kerf *cli.App) error {
@@ -68,7 +69,7 @@ type commandPage struct {
 }
 
 func writeFile(path, name string, data any) error {
-	text, err := render(name, data)
+	text, err := execute(name, data)
 	if err != nil {
 		return err
 	}
@@ -96,8 +97,6 @@ func closes(line string) bool {
 func cell(text string) string {
 	return strings.NewReplacer("|", `\|`, "*", `\*`, "<", `\<`).Replace(text)
 }
-
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func fishWord(text string) string {
 	return "'" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text) + "'"

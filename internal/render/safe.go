@@ -3,6 +3,7 @@ package render
 
 import (
 	"strconv"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -46,3 +47,6 @@ func plain(text string) bool {
 	}
 	return true
 }
+
+// ShellWord quotes text so that a shell reads it as one word, and runs none of it.
+func ShellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -3,7 +3,8 @@ package sbatch
 import (
 	"path"
 	"regexp"
-	"strings"
+
+	"github.com/kerf-hpc/kerf/internal/render"
 )
 
 // replacements are for Slurm's variables, by what follows SLURM_.
@@ -63,7 +64,7 @@ func (t *translator) commands(script []byte, folder string) {
 // workFolder returns the folder of --chdir as a word for the shell, in which none of the user's text is code.
 func workFolder(folder string) string {
 	const submittedFrom = `"$PBS_O_WORKDIR"`
-	quoted := "'" + strings.ReplaceAll(folder, "'", `'\''`) + "'"
+	quoted := render.ShellWord(folder)
 	switch {
 	case folder == "":
 		return submittedFrom

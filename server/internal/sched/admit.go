@@ -74,15 +74,15 @@ func (s *Scheduler) OverLimit(choice Choice) error {
 		return nil
 	}
 	t := s.emptyTrial(c, demandOf(choice), true)
-	if t.find() == nil {
-		return nil // for another cause, which Admit gives
-	}
-	t = s.emptyTrial(c, demandOf(choice), true)
 	t.allowance = t.allowance.atMost(most)
-	if t.find() == nil && t.tooCostly {
-		return fmt.Errorf("%s by max_run_res", t.describeCost())
+	if t.find() != nil || !t.tooCostly {
+		return nil
 	}
-	return nil
+	refusal := fmt.Errorf("%s by max_run_res", t.describeCost())
+	if s.emptyTrial(c, demandOf(choice), true).find() == nil {
+		return nil // it fails without the limits too, for a cause that Admit gives
+	}
+	return refusal
 }
 
 // describeCost is for a trial whose best room passes its allowance.
@@ -180,7 +180,8 @@ func (t *trial) termImpossible(chunk *term) string {
 	nearest := d.hosts[0]
 	for _, h := range d.hosts {
 		r := t.room(h)
-		if total += t.capacity(&r, chunk); h.total.covers(each) && !t.outsideReservation(h) {
+		total += t.capacity(&r, chunk)
+		if h.total.covers(each) && !t.outsideReservation(h) {
 			nearest = h
 		}
 	}

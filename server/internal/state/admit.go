@@ -213,12 +213,12 @@ func (a *admission) enter(j *job.Job, queue *config.Queue, route []*config.Queue
 	if err := a.checkEntry(j, queue, len(route) > 0, excepted); err != nil {
 		return "", nil, err
 	}
-	entered := *j
-	entered.Queue = queue.Name
-	var err error
-	if entered.Spec, err = a.complete(*j.Spec, queue); err != nil {
+	spec, err := a.complete(*j.Spec, queue)
+	if err != nil {
 		return "", nil, err
 	}
+	entered := *j
+	entered.Queue, entered.Spec = queue.Name, spec
 	if queue.Routes() {
 		if err := a.applyBounds(entered.Spec, queue, nil, excepted); err != nil {
 			return "", nil, err

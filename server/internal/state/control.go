@@ -97,7 +97,8 @@ func (s *State) changeHolds(now int64, caller Caller, order api.Order, name stri
 		return wholeArrayOnly(was.ID)
 	case order.Action == api.Hold:
 		j := *was
-		if j.Holds |= holds; !j.State.Active() && j.Array == nil && j.Holds&job.UnpaidHold == 0 {
+		j.Holds |= holds
+		if !j.State.Active() && j.Array == nil && j.Holds&job.UnpaidHold == 0 {
 			j.Comment = "Job held by " + caller.User
 		}
 		s.amend(now, j)

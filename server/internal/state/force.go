@@ -13,7 +13,8 @@ import (
 // force starts a job now, whatever its holds and its rank, if there is room and it is paid for. A manager may also pass its limits.
 func (s *State) force(now int64, caller Caller, name, where string) error {
 	j, err := s.waiting(caller, name)
-	switch err = cmp.Or(err, caller.Need(attr.Operator, "start jobs by hand")); {
+	err = cmp.Or(err, caller.Need(attr.Operator, "start jobs by hand"))
+	switch {
 	case err != nil:
 		return err
 	case j.Array != nil:

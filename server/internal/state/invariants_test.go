@@ -37,7 +37,7 @@ func (c *busyCluster) checkNothingIsAssignedTwice() {
 				if j.Run.Paused {
 					slice.CPUs = 0
 				}
-				used[slice.Vnode].take(slice)
+				used[slice.Vnode].Add(slice)
 			}
 		}
 		for i, v := range h.Hardware.Vnodes {
@@ -60,7 +60,7 @@ func (c *busyCluster) checkStarts() {
 		for _, name := range j.Run.Placement.Hosts() {
 			var here load
 			for _, slice := range j.Spec.HeldOn(&c.hosts[name].Hardware, j.Run.Placement) {
-				here.take(slice)
+				here.Add(slice)
 			}
 			if here.CPUs == 0 || here.Mem == 0 {
 				c.t.Fatalf("job %s holds only %+v of %s", j.ID, here.Slice, name)

@@ -18,12 +18,6 @@ type load struct {
 	reservations []string // those that have begun
 }
 
-func (l *load) take(slice vnode.Slice) {
-	l.CPUs += slice.CPUs
-	l.GPUs += slice.GPUs
-	l.Mem += slice.Mem
-}
-
 func (s *State) loads(now int64, caller Caller, h *Host) []load {
 	loads := make([]load, len(h.Hardware.Vnodes))
 	reserved := s.addReserved(now, h, loads)
@@ -35,7 +29,7 @@ func (s *State) loads(now int64, caller Caller, h *Host) []load {
 				slice.CPUs = 0 // it keeps its memory and GPUs
 			}
 			if !reserved[j.Queue] {
-				load.take(slice)
+				load.Add(slice)
 			}
 			load.exclusive = load.exclusive || j.Spec.Place.Sharing >= selectspec.Excl
 			if s.config.Shows(caller, j.Spec) {
@@ -66,7 +60,7 @@ func (s *State) addReserved(now int64, h *Host, loads []load) map[string]bool {
 		queues[r.ID] = true
 		for _, slice := range r.Spec.HeldOn(&h.Hardware, r.Placement) {
 			load := &loads[slice.Vnode]
-			load.take(slice)
+			load.Add(slice)
 			load.reservations = append(load.reservations, r.ID+"."+s.name)
 		}
 		s.addCustom(h, r.Spec, r.Placement, loads)

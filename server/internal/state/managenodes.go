@@ -114,7 +114,7 @@ func (e *edit) confirmFound(setting attr.Setting, vnodes []vnode.Vnode) error {
 	if err != nil && setting.Op != attr.Unset {
 		return badSetting(setting, err)
 	}
-	found, counted := amountsOf(sizeOf(vnodes), false).Get(def.Name)
+	found, counted := amountsOf(vnode.SizeOf(vnodes), false).Get(def.Name)
 	if counted && (setting.Op == attr.Remove || setting.Op == attr.Set && given.N < found.N) {
 		return api.Errorf(api.BadValue, "the MOM finds %s=%s, and jobs would get it all; keep some back with the MOM's CPUAffinity= or MemoryMax=, a queue's max_per_host, or pbsnodes -o VNODE",
 			def.Name, found)

@@ -97,7 +97,8 @@ func (a *admission) choosePayers(j *job.Job) (err error) {
 	if settings := a.config.Users[spec.User]; settings != nil {
 		user = *settings
 	}
-	if spec.Account, err = site.accounts.choose(spec.User, spec.Account, user.Account); err != nil {
+	spec.Account, err = site.accounts.choose(spec.User, spec.Account, user.Account)
+	if err != nil {
 		return err
 	}
 	project, err := site.projects.choose(spec.User, namedProject(spec), user.Project)

@@ -77,14 +77,15 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 	}
 	chunkDefaults := queue.Rules.DefaultChunk.WithDefaults(siteChunk)
 	var selectText string
-	implies := true
 	placeText, usualPlace := cmp.Or(asked.Text("place"), defaults.Text("place")), "free"
 	switch {
 	case asked.Has("nodes") || asked.Has("procs"):
-		if spec.Select, placeText, err = c.translateOldForm(asked, perChunk); err != nil {
+		spec.Select, placeText, err = c.translateOldForm(asked, perChunk)
+		if err != nil {
 			return nil, err
 		}
 		selectText = withCoresFirst(spec.Select).String()
+		spec.Select = withImpliedGPUs(spec.Select)
 	case len(perChunk) > 0 && (asked.Has("select") || asked.Has("place")):
 		return nil, api.Errorf(resourceWithSelect, `"-lresource=" cannot be used with "select" or "place", resource is: %s; write it in the chunk, as in select=1:%[1]s=%s`,
 			perChunk[0].Name, perChunk[0].Value)
@@ -93,10 +94,11 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 		if spec.Select, err = selectspec.Parse(selectText, c.Catalogue); err != nil {
 			return nil, badResource("select", "%v", err)
 		}
+		spec.Select = withImpliedGPUs(spec.Select)
 	default:
+		// The GPU is implied before the defaults: a model that is only the queue's default asks for none.
 		all := perChunk.WithImpliedGPU().WithDefaults(queue.Rules.Default).WithDefaults(queue.Rules.DefaultChunk).WithDefaults(server.Default)
 		chunk, _ := c.split(all.WithDefaults(siteChunk))
-		implies = false // a model that is only the queue's default asks for no GPU
 		shown := selectspec.Select{{Count: 1, Resources: chunk.WithDefaults(usualCore).Sorted()}}
 		spec.Select = selectspec.Select{{Count: 1, Resources: chunk.Sorted()}}
 		if !spec.Select[0].FollowsGPUs() {
@@ -106,9 +108,6 @@ func (c *Config) chunks(spec *job.Spec, queue *config.Queue) (listed selectspec.
 		if _, err := selectspec.Parse(selectText, c.Catalogue); err != nil {
 			return nil, badResource("select", "%v", err)
 		}
-	}
-	if implies {
-		spec.Select = withImpliedGPUs(spec.Select)
 	}
 	spec.Select, spec.Place = spec.Select.WithDefaults(chunkDefaults), selectspec.Place{}
 	for i, term := range spec.Select {

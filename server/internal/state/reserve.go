@@ -86,7 +86,8 @@ func (a *admission) findRoom(r *Reservation, p *Proposal) (err error) {
 	r.Spec = j.Spec
 	wanted := r.scheduled()
 	wanted.Counted = !a.caller.Privileged()
-	if r.Placement, err = a.sched.FindRoom(a.now, wanted); err != nil {
+	r.Placement, err = a.sched.FindRoom(a.now, wanted)
+	if err != nil {
 		return api.Errorf(api.NoResources, "Reservation denied: %v", err)
 	}
 	held := a.sched.Held(r.Spec, r.Placement)
@@ -115,7 +116,8 @@ func (a *admission) admitReservation(j *job.Job) (err error) {
 		return err
 	}
 	noQueue := config.NewQueue("")
-	if j.Spec, err = a.complete(*j.Spec, noQueue); err != nil {
+	j.Spec, err = a.complete(*j.Spec, noQueue)
+	if err != nil {
 		return err
 	}
 	// The server's defaults for a whole job, such as a licence, are for the jobs inside.
@@ -157,11 +159,11 @@ func (a *admission) claimHosts(r *Reservation, request *api.Reservation) error {
 }
 
 func (r *Reservation) addHost(host vnode.Host) {
-	chunk, cores := vnode.Chunk{Host: host.Name, Term: len(r.Placement)}, 0
-	for i, v := range host.Vnodes {
+	chunk := vnode.Chunk{Host: host.Name, Term: len(r.Placement)}
+	for i := range host.Vnodes {
 		chunk.Slices = append(chunk.Slices, host.Whole(i))
-		cores += v.CPUs
 	}
+	cores := vnode.SizeOf(host.Vnodes).CPUs
 	r.Placement = append(r.Placement, chunk)
 	r.Spec.Select = append(r.Spec.Select, selectspec.Term{Count: 1, Resources: selectspec.Resources{
 		{Name: "host", Value: selectspec.Label(host.Name)}, {Name: "ncpus", Value: selectspec.Count(int64(cores))},

@@ -53,10 +53,10 @@ func (p *Proposal) Review(by Reviewer) {
 }
 
 func (p *Proposal) reviewSubmission(by Reviewer) error {
-	queues := p.queues()
-	result, err := p.inEachQueue(queues, func(queue string) hookrun.Result {
+	settings := p.spelledOut()
+	result, err := inEachQueue(p.queues(), func(queue string) hookrun.Result {
 		shown := *p.submission
-		shown.Settings = withQueue(p.spelledOut(), queue)
+		shown.Settings = withQueue(settings, queue)
 		return by.RunHooks(hookrun.Request{Event: hooks.QueueJob, Job: hookrun.Submitted(&shown, p.config.Catalogue)})
 	})
 	if err != nil {
@@ -74,12 +74,13 @@ func (p *Proposal) reviewChange(by Reviewer) error {
 	if !moves {
 		queues = queuesOf(p.was)
 	}
-	result, err := p.inEachQueue(queues, func(queue string) hookrun.Result {
+	settings := p.spelledOut()
+	result, err := inEachQueue(queues, func(queue string) hookrun.Result {
 		request := hookrun.Request{Event: hooks.ModifyJob, JobID: p.jobID(), OldJob: old}
 		if moves {
-			request.Job = hookrun.Altered(withQueue(p.spelledOut(), queue), p.config.Catalogue)
+			request.Job = hookrun.Altered(withQueue(settings, queue), p.config.Catalogue)
 		} else {
-			request.Job, request.OldJob = hookrun.Altered(p.spelledOut(), p.config.Catalogue), hookrun.Moved(old, queue)
+			request.Job, request.OldJob = hookrun.Altered(settings, p.config.Catalogue), hookrun.Moved(old, queue)
 		}
 		return by.RunHooks(request)
 	})
@@ -139,7 +140,7 @@ func withQueue(settings []attr.Setting, queue string) []attr.Setting {
 
 // inEachQueue has the hooks see a job once for each of its queues. One job has one set of attributes,
 // so they must accept it in each, and change it alike.
-func (p *Proposal) inEachQueue(queues []string, run func(queue string) hookrun.Result) (hookrun.Result, error) {
+func inEachQueue(queues []string, run func(queue string) hookrun.Result) (hookrun.Result, error) {
 	if len(queues) < 2 {
 		result := run(strings.Join(queues, ""))
 		return result, result.Err()

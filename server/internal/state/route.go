@@ -71,7 +71,8 @@ func (a *admission) route(j *job.Job, queue *config.Queue, route []*config.Queue
 
 // stay returns the Spec of a job that waits in a routing queue, if that has room for it.
 func (a *admission) stay(j job.Job, queue *config.Queue) (spec *job.Spec, err error) {
-	if j.Spec, err = a.complete(*j.Spec, queue); err != nil {
+	j.Spec, err = a.complete(*j.Spec, queue)
+	if err != nil {
 		return nil, err
 	}
 	j.Queue = queue.Name

@@ -9,6 +9,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
+	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/version"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
@@ -52,7 +53,7 @@ func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.Objec
 		})
 	case api.User:
 		list(&page, query, c.Users, func(u *config.User) attr.List {
-			if !c.Server.QueryOtherJobs && !caller.Privileged() && u.Name != caller.User {
+			if !c.Shows(caller, &job.Spec{User: u.Name}) {
 				return nil
 			}
 			return shown(config.UserAttributes)(u)

@@ -62,11 +62,11 @@ func (h *Host) settable(index int) (records []attr.Record) {
 // showVnodes shows the vnodes that have loads, from the first on, as one: a single vnode, or a whole host.
 func showVnodes(h *Host, name string, first int, loads []load) (out attr.List) {
 	vnodes := h.Hardware.Vnodes[first : first+len(loads)]
-	has := sizeOf(vnodes)
+	has := vnode.SizeOf(vnodes)
 	var held load
 	var custom selectspec.Resources
 	for i := range vnodes {
-		held.take(loads[i].Slice)
+		held.Add(loads[i].Slice)
 		for _, resource := range loads[i].custom {
 			custom = plus(custom, resource)
 		}
@@ -107,17 +107,6 @@ func showVnodes(h *Host, name string, first int, loads []load) (out attr.List) {
 	}
 	out.AddTime("last_state_change_time", h.Changed)
 	return out
-}
-
-func sizeOf(vnodes []vnode.Vnode) (size vnode.Slice) {
-	for _, v := range vnodes {
-		size.CPUs += v.CPUs
-		size.Mem += v.Mem
-		if v.GPU != nil {
-			size.GPUs++
-		}
-	}
-	return size
 }
 
 func amountsOf(slice vnode.Slice, inKB bool) selectspec.Resources {

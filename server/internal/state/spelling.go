@@ -23,8 +23,11 @@ func (s *State) speller() job.Speller {
 
 // spellQueue takes the server off a queue's name, since a reservation's may be given as its id.
 func (s *State) spellQueue(typed string) string {
+	if s.config.Queues[typed] != nil {
+		return typed
+	}
 	for at, c := range typed {
-		if c != '.' || s.config.Queues[typed] != nil {
+		if c != '.' {
 			continue
 		}
 		if name := typed[:at]; s.config.Queues[name] != nil && (job.Ref{Server: typed[at+1:]}).IsOn(s.name) {
