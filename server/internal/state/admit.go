@@ -80,7 +80,7 @@ func (a *admission) checkStillWelcome(j *job.Job) error {
 		if spec.Holding.Excepted || queue.Routes() {
 			continue
 		}
-		if err := cmp.Or(checkACLs(a.config.Server.Rules, spec, "the server"), checkACLs(queue.Rules, spec, "queue "+queue.Name)); err != nil {
+		if err := a.config.checkAccess(queue, spec); err != nil {
 			return err
 		}
 		for _, most := range boundsOn(queue, queue.Rules.Max, a.config.Server.Rules.Max) {
@@ -245,7 +245,7 @@ func (a *admission) measure(j *job.Job, queue *config.Queue, route []*config.Que
 	if former := a.formerSpec(queue.Name); former != nil && !excepted {
 		j.Spec.Holding.Excepted = former.Holding.Excepted
 		// A job may stay in a queue that is closed to its owner, but not grow there.
-		if err := checkACLs(queue.Rules, j.Spec, "queue "+queue.Name); err != nil && outgrows(j.Spec, former) {
+		if err := a.config.checkAccess(queue, j.Spec); err != nil && outgrows(j.Spec, former) {
 			return err
 		}
 	}
@@ -294,7 +294,12 @@ func (a *admission) checkEntry(j *job.Job, queue *config.Queue, routed, excepted
 	case queue.FromRouteOnly && !routed:
 		return api.Errorf(api.QueueDenied, "Access to queue is denied: %s takes jobs only from a routing queue; submit to that", queue.Name)
 	}
-	return checkACLs(queue.Rules, j.Spec, "queue "+queue.Name)
+	return a.config.checkAccess(queue, j.Spec)
+}
+
+// checkAccess applies the server's lists and a queue's.
+func (c *Config) checkAccess(queue *config.Queue, spec *job.Spec) error {
+	return cmp.Or(checkACLs(c.Server.Rules, spec, "the server"), checkACLs(queue.Rules, spec, "queue "+queue.Name))
 }
 
 func checkACLs(rules config.Rules, spec *job.Spec, owner string) error {

@@ -388,3 +388,23 @@ func TestARefusalNamesTheRuleThatStopsTheJob(t *testing.T) {
 	c.qmgr("set queue workq max_queued=[u:PBS_GENERIC=2]")
 	c.refuses("J=1-3 walltime=5", "submit less")
 }
+
+func TestAUserWhomTheServerShutsOutGetsNothingMore(t *testing.T) {
+	const shutOut = "set server acl_user_enable=True,acl_users=bob"
+	c := newCluster(t, "create queue in queue_type=r,enabled=True,route_destinations=workq\n"+
+		"create queue long queue_type=e,enabled=True,resources_default.walltime=900")
+	waiting, rerun := c.submit("Hold_Types=u ncpus=1"), c.submit("walltime=100")
+	c.qmgr(shutOut)
+	c.rerunAfter(1, rerun)
+	for door, err := range map[string]error{
+		"qalter to more cores":     c.alter(alice, waiting, "ncpus=2"),
+		"qmove to a longer queue":  c.move(alice, waiting, "long"),
+		"qmove to a routing queue": c.move(alice, rerun, "in"),
+	} {
+		if err == nil || !strings.Contains(err.Error(), "acl_users of the server") {
+			t.Errorf("%s: %v", door, err)
+		}
+	}
+	c.must(c.alter(alice, waiting, "Job_Name=other"))
+	c.must(c.alter(admin, waiting, "ncpus=2"))
+}
