@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/pki"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
+	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 )
 
@@ -25,6 +26,12 @@ var (
 
 func unauthorized(format string, args ...any) error {
 	return api.Errorf(api.Unauthorized, format, args...)
+}
+
+func (s *server) handleMembership() {
+	core.HandleManager(s.Core, clusterapi.MakeToken, s.makeToken)
+	core.HandleManager(s.Core, clusterapi.Revoke, s.revoke)
+	core.HandleManager(s.Core, clusterapi.Authorize, authorize)
 }
 
 func authorize(context.Context, api.Caller, api.None) (api.None, error) { return api.None{}, nil }

@@ -168,9 +168,7 @@ func (s *server) run(ctx context.Context, network *broker.Network, seats broker.
 	if err != nil {
 		return err
 	}
-	core.HandleManager(s.Core, clusterapi.MakeToken, s.makeToken)
-	core.HandleManager(s.Core, clusterapi.Revoke, s.revoke)
-	core.HandleManager(s.Core, clusterapi.Authorize, authorize)
+	s.handleMembership()
 	return errors.Join(s.serve(ctx), s.Close())
 }
 

@@ -2,23 +2,11 @@
 package clusterapi
 
 import (
-	"context"
 	"log/slog"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/bus"
-	"github.com/kerf-hpc/kerf/internal/wire"
-)
-
-// The leader answers these, for managers.
-const (
-	MakeToken api.Op[TokenOrder, string]   = "token"
-	Revoke    api.Op[Revocation, api.None] = "revoke"
-	// Authorize does nothing, so it tells whether the caller is a manager.
-	Authorize api.Op[api.None, api.None] = "authorize"
 )
 
 // The daemon on the caller's host answers these.
@@ -28,20 +16,6 @@ const (
 	// Backup is answered in pieces, of which the last is empty.
 	Backup api.Op[api.None, []byte] = "backup"
 )
-
-// TokenOrder asks for a join token.
-type TokenOrder struct {
-	Role     string        `cbor:"1,keyasint,omitempty"`
-	Lifetime time.Duration `cbor:"2,keyasint,omitempty"` // 0 for ever
-	Hosts    []string      `cbor:"3,keyasint,omitempty"` // the only names that may use it
-}
-
-// Revocation puts hosts and servers out of the cluster, and withdraws tokens.
-type Revocation struct {
-	Names     []string `cbor:"1,keyasint,omitempty"`
-	Secrets   []string `cbor:"2,keyasint,omitempty"`
-	AllTokens bool     `cbor:"3,keyasint,omitempty"`
-}
 
 // ProfileOrder asks for one of the Go runtime's profiles.
 type ProfileOrder struct {
@@ -64,20 +38,6 @@ const (
 	GetRoster = Query[RosterQuery, Roster](bus.Roster)
 	Ping      = Query[PulseQuery, Pulse](bus.Ping)
 )
-
-// Application asks for a certificate. A member needs no secret to renew the one for its key.
-type Application struct {
-	Request []byte `cbor:"1,keyasint,omitempty"`
-	Secret  string `cbor:"2,keyasint,omitempty"`
-}
-
-// Admission is a new certificate.
-type Admission struct {
-	Certificate []byte `cbor:"1,keyasint,omitempty"`
-	Authority   []byte `cbor:"2,keyasint,omitempty"` // the CA's certificate
-	Role        string `cbor:"3,keyasint,omitempty"`
-	Roster      Roster `cbor:"4,keyasint,omitempty"`
-}
 
 // RosterQuery is answered by any server.
 type RosterQuery struct {
@@ -133,15 +93,4 @@ type Counts struct {
 	Held         int    `cbor:"8,keyasint,omitempty"`
 	Running      int    `cbor:"9,keyasint,omitempty"`
 	Unfinished   int    `cbor:"10,keyasint,omitempty"`
-}
-
-// Ask puts a query under a host's name. If no answer comes, the error is api.Unavailable.
-func Ask[Q, A any](ctx context.Context, conn *nats.Conn, host string, query Query[Q, A], question Q) (answer A, err error) {
-	request := api.Request{Version: api.Version, Body: wire.Encode(question)}
-	msg, err := conn.RequestWithContext(ctx, bus.Subject(query).For(host), wire.Encode(request))
-	if err != nil {
-		return answer, Silence(conn, err)
-	}
-	err = api.Open(msg.Data, &answer)
-	return answer, err
 }

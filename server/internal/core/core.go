@@ -3,13 +3,9 @@
 package core
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +14,6 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/ahead"
 	"github.com/kerf-hpc/kerf/internal/durable"
-	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/history"
@@ -72,11 +67,6 @@ type record struct {
 	Events  []state.Event `cbor:"2,keyasint,omitempty"`
 }
 
-const (
-	historyFile   = "state/history.db"
-	accountingDir = "accounting"
-)
-
 // New opens the files in options.Dir. The journal then calls Restore.
 func New(options Options) (*Core, error) {
 	c := &Core{options: options, log: options.Log, handlers: handlers(), newLeader: make(chan struct{})}
@@ -93,24 +83,6 @@ func Check(name, qmgr string, hosts []vnode.Host) error {
 	_, err := state.New().Found(time.Now().Unix(), name, qmgr, hosts)
 	return err
 }
-
-func (c *Core) path(name string) string { return filepath.Join(c.options.Dir, name) }
-
-func (c *Core) open() (err error) {
-	if err := os.MkdirAll(filepath.Dir(c.path(historyFile)), 0o700); err != nil {
-		return err
-	}
-	if c.history, err = history.Open(c.path(historyFile), c.log); err != nil {
-		return err
-	}
-	if c.books, err = accounting.Open(c.path(accountingDir)); err != nil {
-		return errors.Join(err, c.history.Close())
-	}
-	return nil
-}
-
-// Close writes what is pending.
-func (c *Core) Close() error { return errors.Join(c.history.Close(), c.books.Close()) }
 
 // Restore implements journal.Machine.
 func (c *Core) Restore(snapshot io.Reader) (err error) {
@@ -133,14 +105,6 @@ func load(snapshot io.Reader) (*state.State, error) {
 	return stored.Load(ahead.Of(5, stored.Jobs))
 }
 
-func (c *Core) past(id job.ID) *job.Job {
-	j, err := c.history.Job(id)
-	if err != nil {
-		c.log.Error("cannot read the job history", "job", id, "err", err)
-	}
-	return j
-}
-
 // Apply implements journal.Machine.
 func (c *Core) Apply(data []byte) error {
 	var entry record
@@ -157,18 +121,7 @@ func (c *Core) Apply(data []byte) error {
 
 // keep does what every server does once events are committed, whether it leads or follows.
 func (c *Core) keep(out state.Outbox) {
-	for _, blob := range out.Blobs {
-		c.history.AddBlob(blob.Digest, blob.Content)
-	}
-	if len(out.Finished) > 0 {
-		c.history.Add(out.Finished...)
-	}
-	for _, id := range out.Erased {
-		c.history.Erase(id)
-	}
-	if len(out.Records) > 0 {
-		c.account(out.Records)
-	}
+	c.store(out)
 	if config := c.state.Config(); c.config.Swap(config) != config && c.options.Level != nil {
 		c.options.Level.Set(config.LogLevel())
 	}
@@ -178,55 +131,5 @@ func (c *Core) keep(out state.Outbox) {
 		if c.options.OnMembers != nil {
 			c.options.OnMembers(registry)
 		}
-	}
-}
-
-func (c *Core) account(records []accounting.Record) {
-	c.booksBusy.Lock()
-	defer c.booksBusy.Unlock()
-	for _, record := range records {
-		c.books.Write(record)
-	}
-	if err := c.books.Flush(); err != nil {
-		c.log.Error("cannot write the accounting log; its records are kept until it can", "err", err)
-	}
-}
-
-// Snapshot implements journal.Machine.
-func (c *Core) Snapshot() func(io.Writer) error {
-	snapshot, now, config := c.state.Snapshot(), c.state.Time(), c.state.Config()
-	return func(w io.Writer) error {
-		c.files.RLock()
-		defer c.files.RUnlock()
-		if err := errors.Join(c.history.Flush(), c.books.Sync()); err != nil {
-			return err
-		}
-		c.sweep(now, config, snapshot.Jobs)
-		return snapshot.Write(w)
-	}
-}
-
-const (
-	hour = 3600
-	// Without history, a finished job is kept only for those who wait for it or depend on it.
-	shortHistory = 600
-)
-
-func retention(config *state.Config) int64 {
-	if !config.Server.History {
-		return shortHistory
-	}
-	return config.Server.HistoryDuration
-}
-
-// sweep drops old history, and the scripts and environments that nothing needs.
-func (c *Core) sweep(now int64, config *state.Config, live iter.Seq[*job.Job]) {
-	if now-c.sweptAt.Load() < hour {
-		return
-	}
-	c.sweptAt.Store(now)
-	oldest := max(now-retention(config), 0)
-	if err := errors.Join(c.history.Expire(oldest), c.history.Sweep(oldest, live)); err != nil {
-		c.log.Error("cannot trim the job history", "err", err)
 	}
 }

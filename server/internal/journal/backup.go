@@ -6,11 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
 
-	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -93,31 +89,3 @@ func CheckBackup(path string) error {
 
 // Restore moves a backup into an empty folder. The journal that is next opened there begins with it, on one server.
 func Restore(dir, backup string) error { return os.Rename(backup, folder(dir).incoming()) }
-
-// Salvage lets the journal in a folder drop everything from its first missing record on, when it is next opened.
-// Of a replicated journal, whose log cannot be read without a majority, it keeps what this server had applied.
-func Salvage(dir string) error {
-	f := folder(dir)
-	m, err := f.loadMode()
-	if errors.Is(err, durable.ErrNewer) {
-		return err
-	}
-	if err != nil {
-		m.Generation = f.newestGeneration()
-	}
-	if m.Cluster.Replicated() {
-		m = mode{Generation: m.Generation + 1}
-	}
-	m.Salvage = true
-	return f.saveMode(m)
-}
-
-func (f folder) newestGeneration() int {
-	stores, _ := os.ReadDir(filepath.Dir(f.store(1)))
-	generations := []int{1}
-	for _, store := range stores {
-		generation, _ := strconv.Atoi(store.Name())
-		generations = append(generations, generation)
-	}
-	return slices.Max(generations)
-}

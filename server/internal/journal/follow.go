@@ -17,11 +17,6 @@ type gap struct{ from, to uint64 }
 
 func (g gap) Error() string { return fmt.Sprintf("records %d to %d are missing", g.from, g.to) }
 
-func damaged(dir string, cause error) error {
-	return refusal{fmt.Errorf(`the journal in %s is damaged: %w; bring back a backup with "kerf restore FILE", `+
-		`or keep what comes before the damage with "kerf restore --salvage"`, dir, cause)}
-}
-
 // follow applies what is new. It reports whether this server has then begun an epoch of its own.
 func (j *Journal) follow(ctx context.Context) (elected bool, err error) {
 	if err := j.seed(ctx); err != nil {
@@ -143,22 +138,6 @@ func (j *Journal) regroup(ctx context.Context) error {
 		return err
 	}
 	return os.RemoveAll(folder(j.Dir).store(old.Generation))
-}
-
-// salvage makes the records that were applied so far the whole journal. The damaged store stays on disk.
-func (j *Journal) salvage(ctx context.Context, loss error) error {
-	if loss == nil {
-		return j.changeMode(func(m *mode) { m.Salvage = false })
-	}
-	j.Log.Warn("salvaged the journal", "kept", j.applied.Load(), "lost", loss)
-	j.snapshots.wait()
-	if err := j.snapshots.drop(func(sequence uint64) bool { return sequence > j.applied.Load() }); err != nil {
-		return err
-	}
-	if err := j.mark.lower(j.applied.Load()); err != nil {
-		return err
-	}
-	return j.reseed(ctx, func(m *mode) { m.Salvage = false })
 }
 
 func (j *Journal) reseed(ctx context.Context, change func(*mode)) error {

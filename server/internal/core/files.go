@@ -1,0 +1,111 @@
+package core
+
+import (
+	"errors"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/history"
+	"github.com/kerf-hpc/kerf/server/internal/state"
+)
+
+const (
+	historyFile   = "state/history.db"
+	accountingDir = "accounting"
+)
+
+func (c *Core) path(name string) string { return filepath.Join(c.options.Dir, name) }
+
+func (c *Core) open() (err error) {
+	if err := os.MkdirAll(filepath.Dir(c.path(historyFile)), 0o700); err != nil {
+		return err
+	}
+	if c.history, err = history.Open(c.path(historyFile), c.log); err != nil {
+		return err
+	}
+	if c.books, err = accounting.Open(c.path(accountingDir)); err != nil {
+		return errors.Join(err, c.history.Close())
+	}
+	return nil
+}
+
+// Close writes what is pending.
+func (c *Core) Close() error { return errors.Join(c.history.Close(), c.books.Close()) }
+
+func (c *Core) past(id job.ID) *job.Job {
+	j, err := c.history.Job(id)
+	if err != nil {
+		c.log.Error("cannot read the job history", "job", id, "err", err)
+	}
+	return j
+}
+
+func (c *Core) account(records []accounting.Record) {
+	c.booksBusy.Lock()
+	defer c.booksBusy.Unlock()
+	for _, record := range records {
+		c.books.Write(record)
+	}
+	if err := c.books.Flush(); err != nil {
+		c.log.Error("cannot write the accounting log; its records are kept until it can", "err", err)
+	}
+}
+
+// Snapshot implements journal.Machine.
+func (c *Core) Snapshot() func(io.Writer) error {
+	snapshot, now, config := c.state.Snapshot(), c.state.Time(), c.state.Config()
+	return func(w io.Writer) error {
+		c.files.RLock()
+		defer c.files.RUnlock()
+		if err := errors.Join(c.history.Flush(), c.books.Sync()); err != nil {
+			return err
+		}
+		c.sweep(now, config, snapshot.Jobs)
+		return snapshot.Write(w)
+	}
+}
+
+const (
+	hour = 3600
+	// Without history, a finished job is kept only for those who wait for it or depend on it.
+	shortHistory = 600
+)
+
+func retention(config *state.Config) int64 {
+	if !config.Server.History {
+		return shortHistory
+	}
+	return config.Server.HistoryDuration
+}
+
+// sweep drops old history, and the scripts and environments that nothing needs.
+func (c *Core) sweep(now int64, config *state.Config, live iter.Seq[*job.Job]) {
+	if now-c.sweptAt.Load() < hour {
+		return
+	}
+	c.sweptAt.Store(now)
+	oldest := max(now-retention(config), 0)
+	if err := errors.Join(c.history.Expire(oldest), c.history.Sweep(oldest, live)); err != nil {
+		c.log.Error("cannot trim the job history", "err", err)
+	}
+}
+
+// store writes what committed events have left for history and the accounting log.
+func (c *Core) store(out state.Outbox) {
+	for _, blob := range out.Blobs {
+		c.history.AddBlob(blob.Digest, blob.Content)
+	}
+	if len(out.Finished) > 0 {
+		c.history.Add(out.Finished...)
+	}
+	for _, id := range out.Erased {
+		c.history.Erase(id)
+	}
+	if len(out.Records) > 0 {
+		c.account(out.Records)
+	}
+}
