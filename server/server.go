@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/broker"
 	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
+	"github.com/kerf-hpc/kerf/server/internal/state"
 	"github.com/kerf-hpc/kerf/server/internal/web"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -151,7 +152,8 @@ func (s *server) ready(notice string) {
 func (s *server) run(ctx context.Context, network *broker.Network, seats broker.Cluster) (err error) {
 	s.broker = broker.New(network, s.Log)
 	s.journal, err = journal.Open(journal.Options{
-		Dir: daemon.StateDir(s.Dir), Broker: s.broker, Log: s.Log, Join: seats, OnFull: s.refuseAll, OnCurrent: s.publish,
+		Dir: daemon.StateDir(s.Dir), Broker: s.broker, Log: s.Log, Join: seats, Format: state.Version,
+		OnFull: s.refuseAll, OnCurrent: s.publish,
 	})
 	if err != nil {
 		return err

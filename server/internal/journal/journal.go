@@ -30,6 +30,8 @@ type Options struct {
 	Dir    string
 	Broker *broker.Broker
 	Log    *slog.Logger
+	// Format is the newest format of the machine's records that this program reads.
+	Format int
 	// Join makes a new journal a replica of other servers', instead of the first of a cluster.
 	Join broker.Cluster
 	// OnFull, if set, is called when a full disk stops the journal, and its result when there is room again.

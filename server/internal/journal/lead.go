@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -30,7 +31,13 @@ func (j *Journal) lead(parent context.Context) error {
 	}()
 	j.Log.Info("leading", "epoch", j.epoch.Load(), "sequence", j.applied.Load())
 	j.leading.Store(true)
-	err := j.machine.Lead(ctx, j.epoch.Load(), leader{j, writes})
+	log := leader{j, writes, &formats{heard: map[string]int{}}}
+	var learning sync.WaitGroup
+	defer learning.Wait()
+	if j.Replicated() {
+		learning.Go(func() { log.learnFormats(ctx) })
+	}
+	err := j.machine.Lead(ctx, j.epoch.Load(), log)
 	j.leading.Store(false)
 	asked := ctx.Err() != nil
 	stop()
@@ -94,8 +101,9 @@ func (j *Journal) append(ctx context.Context, r record) error {
 
 // leader is the Log of one epoch.
 type leader struct {
-	j   *Journal
-	ctx context.Context
+	j       *Journal
+	ctx     context.Context
+	formats *formats
 }
 
 func (l leader) Append(payload []byte) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
+	"github.com/kerf-hpc/kerf/internal/version"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -31,14 +32,17 @@ type Status struct {
 	Leading bool   `cbor:"2,keyasint,omitempty"`
 	Applied uint64 `cbor:"3,keyasint,omitempty"` // 0 while it loads
 	Epoch   uint64 `cbor:"4,keyasint,omitempty"`
+	Format  int    `cbor:"5,keyasint,omitempty"` // Options.Format; 0 from Kerf 0.1.0
+	Build   string `cbor:"6,keyasint,omitempty"` // its version of Kerf; "" from 0.1.0
 }
 
 // Status describes this server.
 func (j *Journal) Status() Status {
-	if !j.loaded.Load() {
-		return Status{Up: true}
+	status := Status{Up: true, Format: j.Format, Build: version.Number}
+	if j.loaded.Load() {
+		status.Leading, status.Applied, status.Epoch = j.leading.Load(), j.applied.Load(), j.epoch.Load()
 	}
-	return Status{Up: true, Leading: j.leading.Load(), Applied: j.applied.Load(), Epoch: j.epoch.Load()}
+	return status
 }
 
 // Peers describes the server in each seat, this one too.
