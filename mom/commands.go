@@ -23,6 +23,10 @@ func (m *MOM) onCommand(message *nats.Msg) {
 		os.Remove(m.spool.Record(id)) // first, as a record without a result is a job that never began
 		os.Remove(m.spool.Result(id))
 	}
+	err := m.highest.write()
+	if err != nil {
+		m.log.Error("cannot store the highest job number", "cause", err)
+	}
 }
 
 // obey returns the runs whose files are to be removed.
@@ -88,6 +92,7 @@ func (m *MOM) configure(config momapi.Config) {
 }
 
 func (m *MOM) heed(want momapi.Want) {
+	m.highest.raise(want.ID.Job.Seq)
 	r := m.runs[want.ID]
 	switch {
 	case r != nil:
@@ -103,6 +108,7 @@ func (m *MOM) heed(want momapi.Want) {
 
 func (m *MOM) start(start *momapi.Start) {
 	id := start.Want.ID
+	m.highest.raise(id.Job.Seq)
 	switch {
 	case m.forgotten.has(id):
 	case m.runs[id] != nil || start.Want.Stop != nil:

@@ -117,6 +117,7 @@ func (m *MOM) recoverRuns() error {
 		}
 		m.cores.claim(r.Cores)
 		m.runs[r.ID] = r
+		m.highest.raise(r.ID.Job.Seq)
 		close(r.begun)
 	}
 	m.placeCorelessRuns()

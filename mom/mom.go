@@ -40,6 +40,7 @@ type MOM struct {
 	host    vnode.Host
 	gpus    gpuWatch
 	hooks   *hookrun.Runner
+	highest highestJob
 
 	ctx     context.Context // ends when the MOM lets go of its runs
 	halt    context.CancelFunc
@@ -77,7 +78,7 @@ func New(options Options) (*MOM, error) {
 	}
 	m.ctx, m.halt = context.WithCancel(context.Background())
 	m.hooks = hookrun.New(m.spool.State("hooks"), m.log)
-	for _, step := range []func() error{m.spool.Create, m.recall, m.survey, m.recoverRuns} {
+	for _, step := range []func() error{m.spool.Create, m.recall, m.recallHighestJob, m.survey, m.recoverRuns} {
 		if err := step(); err != nil {
 			m.gpus.closeProbe()
 			return nil, fmt.Errorf("host %s: %w", options.Name, err)
@@ -99,6 +100,9 @@ func (m *MOM) Run(ctx context.Context) error {
 		m.work(m.watchGPUs)
 	}
 	m.work(m.beat)
+	if !m.host.Emulated { // a power cut would take its server too, and there may be thousands
+		m.work(m.syncHighestJob)
+	}
 	m.mu.Unlock()
 
 	conn, name := m.options.Conn, m.options.Name

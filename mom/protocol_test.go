@@ -142,3 +142,18 @@ func TestStreamsLoseAndDoubleNothing(t *testing.T) {
 	equal(t, "output", output, "begun\nabcdef")
 	equal(t, "status", piece.Status, 5)
 }
+
+func TestAHostKnowsItsHighestJobAfterAReboot(t *testing.T) {
+	t.Parallel()
+	s := emulated(t)
+	for _, s.jobs = range []uint64{40, 10} {
+		o := s.job("").start()
+		o.ended()
+		o.leavesNothing()
+	}
+	s.stop()
+	must(0, os.Remove(s.mom.spool.State("host")))
+	s.up()
+	equal(t, "highest job", s.last.HighestJob, 41)
+	equal(t, "abilities", s.last.Abilities, momapi.AllAbilities)
+}

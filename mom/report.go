@@ -106,7 +106,7 @@ func (m *MOM) compose() *momapi.Report {
 		report.Host, report.Build = &m.host, version.Number
 	}
 	if n.full {
-		report.Faults = m.faults()
+		report.Faults, report.HighestJob, report.Abilities = m.faults(), m.highest.number.Load(), momapi.AllAbilities
 		for id := range m.runs {
 			n.runs[id] = true
 		}

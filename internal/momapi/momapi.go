@@ -35,6 +35,10 @@ type Report struct {
 	// Leaving says that the MOM is stopping, so that the host gets no new work. Its runs go on.
 	Leaving bool   `cbor:"9,keyasint,omitempty"`
 	Build   string `cbor:"10,keyasint,omitempty"` // the MOM's version of Kerf
+	// HighestJob is the highest job number that the host was ever sent, by any server. It comes with each Full report.
+	HighestJob uint64 `cbor:"11,keyasint,omitempty"`
+	// Abilities comes with each Full report.
+	Abilities Abilities `cbor:"12,keyasint,omitempty"`
 }
 
 // Fault keeps a vnode out of service for as long as it is reported.
@@ -71,6 +75,9 @@ type RunStatus struct {
 	Comment string `cbor:"9,keyasint,omitempty"`
 	// Retry says that it ended before the script began, for a cause that another attempt may not meet.
 	Retry bool `cbor:"10,keyasint,omitempty"`
+	// Spent answers a Start for a run that the host has already ended, as a server that was restored from a backup
+	// may send. Nothing was started. With Retry the job needs another run count; without, Status is how it ended then.
+	Spent bool `cbor:"11,keyasint,omitempty"`
 }
 
 // Command is the server's wish. A MOM keeps the highest Epoch that it has seen, and ignores lower ones.
