@@ -89,7 +89,7 @@ func (s *server) admit(ctx context.Context, _ string, application clusterapi.App
 	certificate, err := pki.Authority(registry.Authority).Issue(applicant, role == members.Server, time.Now())
 	return clusterapi.Admission{
 		Certificate: certificate, Authority: registry.Authority.Certificate, Role: string(role),
-		Roster: clusterapi.Roster{Servers: registry.Servers[:], Replicated: registry.Replicated},
+		Roster: rosterOf(registry),
 	}, err
 }
 

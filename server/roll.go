@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/bus"
+	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/internal/pki"
 	"github.com/kerf-hpc/kerf/internal/uplink"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
@@ -115,4 +116,9 @@ func (s *server) renew(registry members.Registry) error {
 		return err
 	}
 	return s.identity.Update(func(p *uplink.Papers) { p.Certificate, p.Authority = certificate, registry.Authority.Certificate })
+}
+
+// rosterOf returns what hosts are told of the servers.
+func rosterOf(registry members.Registry) clusterapi.Roster {
+	return clusterapi.Roster{Servers: registry.Servers[:], Replicated: registry.Replicated}
 }

@@ -41,3 +41,11 @@ type Admission struct {
 	Role        string `cbor:"3,keyasint,omitempty"`
 	Roster      Roster `cbor:"4,keyasint,omitempty"`
 }
+
+// Trust is the part of a Roster that says whom to trust.
+type Trust struct {
+	// Changing asks each member for an Application over its own connection, since the CA is being changed.
+	Changing bool `cbor:"1,keyasint,omitempty"`
+	// Keys names the servers' keys, by which they know each other whichever CA they have.
+	Keys []string `cbor:"2,keyasint,omitempty"`
+}
