@@ -43,7 +43,7 @@ func (s *server) roster(ctx context.Context, _ string, query clusterapi.RosterQu
 		if registry.Seat(s.Host) < 0 {
 			return roster, api.Errorf(api.Unavailable, "the server is loading its journal")
 		}
-		roster = clusterapi.Roster{Servers: registry.Servers[:], Replicated: registry.Replicated}
+		roster = rosterOf(registry)
 	}
 	if roster.LogLevel = s.Level.Level(); query.Probe {
 		roster.States = s.probe(ctx, roster.Servers)

@@ -50,6 +50,7 @@ type Roster struct {
 	Replicated bool          `cbor:"2,keyasint,omitempty"`
 	States     []ServerState `cbor:"3,keyasint,omitempty"` // by seat, for a Probe
 	LogLevel   slog.Level    `cbor:"4,keyasint,omitempty"`
+	Trust      Trust         `cbor:"10,keyasint,omitempty"`
 }
 
 // ServerState is what a server is doing.
