@@ -8,7 +8,7 @@ type Host struct {
 	// Links[a][b] says how near the GPUs of two vnodes are. It is nil without GPUs.
 	Links    [][]Link `cbor:"3,keyasint,omitempty"`
 	Emulated bool     `cbor:"4,keyasint,omitempty"`
-	Swap     int64    `cbor:"5,keyasint,omitempty"` // bytes that jobs may use
+	Swap     int64    `cbor:"5,keyasint,omitempty" since:"2"` // bytes that jobs may use
 }
 
 // Vnode is the unit of placement: at most one GPU, with its cores and memory.

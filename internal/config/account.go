@@ -34,8 +34,8 @@ func (m Members) Admits(user string) bool { return len(m) == 0 || slices.Contain
 type User struct {
 	Name    string `cbor:"1,keyasint,omitempty"`
 	Shares  int64  `cbor:"2,keyasint,omitempty"`
-	Account string `cbor:"3,keyasint,omitempty"`
-	Project string `cbor:"4,keyasint,omitempty"`
+	Account string `cbor:"3,keyasint,omitempty" since:"2"`
+	Project string `cbor:"4,keyasint,omitempty" since:"2"`
 }
 
 const maxShares = 1_000_000

@@ -49,9 +49,9 @@ type Server struct {
 	OpenFiles           int64                `cbor:"31,keyasint,omitempty"`
 	FatalXIDs           []string             `cbor:"32,keyasint,omitempty"`
 	IgnoredXIDs         []string             `cbor:"33,keyasint,omitempty"`
-	ResvUsers           ACL                  `cbor:"34,keyasint,omitempty"`
-	ResvGroups          ACL                  `cbor:"35,keyasint,omitempty"`
-	ResvHosts           ACL                  `cbor:"36,keyasint,omitempty"`
+	ResvUsers           ACL                  `cbor:"34,keyasint,omitempty" since:"2"`
+	ResvGroups          ACL                  `cbor:"35,keyasint,omitempty" since:"2"`
+	ResvHosts           ACL                  `cbor:"36,keyasint,omitempty" since:"2"`
 }
 
 // NewServer returns the settings of a new cluster.

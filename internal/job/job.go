@@ -163,8 +163,8 @@ type Spec struct {
 	Groups []string `cbor:"31,keyasint,omitempty"`
 	Origin string   `cbor:"32,keyasint,omitempty"` // the queue that it was submitted to
 	// Warnings are those that qsub could not print. They begin the job's standard error.
-	Warnings []string `cbor:"33,keyasint,omitempty"`
-	Holding  Holding  `cbor:"34,keyasint,omitempty"`
+	Warnings []string `cbor:"33,keyasint,omitempty" since:"2"`
+	Holding  Holding  `cbor:"34,keyasint,omitempty" since:"2"`
 }
 
 // Walltime returns the job's limit in seconds, or 0 if it has none.
@@ -235,7 +235,9 @@ type Run struct {
 	Dir       string          `cbor:"10,keyasint,omitempty"` // where the script started
 	Vetting   bool            `cbor:"12,keyasint,omitempty"` // runjob hooks have yet to let it begin
 	Used      Usage           `cbor:"11,keyasint,omitempty"`
-	Held      Amount          `cbor:"13,keyasint,omitempty"` // zero in a run that version 0.1.0 began
+	Held      Amount          `cbor:"13,keyasint,omitempty" since:"2"` // zero in a run that version 0.1.0 began
+	// FromBackup marks a run that a restored server has found in its backup. It may long be over.
+	FromBackup bool `cbor:"14,keyasint,omitempty" since:"2"`
 }
 
 // Stop is a decision to end a run.
@@ -244,8 +246,8 @@ type Stop struct {
 	Requeue bool      `cbor:"2,keyasint,omitempty"`
 	Grace   int64     `cbor:"3,keyasint,omitempty"` // seconds from SIGTERM to SIGKILL
 	Comment string    `cbor:"4,keyasint,omitempty"`
-	Since   int32     `cbor:"5,keyasint,omitempty"` // the run's Revision when it was first told to end
-	Abandon bool      `cbor:"6,keyasint,omitempty"` // do not wait for a host that is down
+	Since   int32     `cbor:"5,keyasint,omitempty"`           // the run's Revision when it was first told to end
+	Abandon bool      `cbor:"6,keyasint,omitempty" since:"2"` // do not wait for a host that is down
 }
 
 // StopCause says who or what ended a run.

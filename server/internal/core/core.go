@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/ahead"
 	"github.com/kerf-hpc/kerf/internal/durable"
+	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/history"
@@ -34,6 +35,10 @@ type Options struct {
 	Level     *slog.LevelVar
 	Hosts     []vnode.Host // known before their MOMs report
 	OnMembers func(members.Registry)
+	// After a restore, RestoredAt is its time, and HighestJob the last job number that the folder had seen.
+	// Both may be given again at later starts.
+	RestoredAt int64
+	HighestJob uint64
 }
 
 // Core implements journal.Machine.
@@ -48,6 +53,7 @@ type Core struct {
 	// Any goroutine may read these, which follow what is committed.
 	config   atomic.Pointer[state.Config]
 	registry atomic.Pointer[members.Registry]
+	format   atomic.Int64
 
 	files     sync.RWMutex // held for writing only while Import replaces them
 	history   *history.Store
@@ -92,7 +98,7 @@ func (c *Core) Restore(snapshot io.Reader) (err error) {
 	} else if c.state, err = load(snapshot); err != nil {
 		return err
 	}
-	c.state.Past = c.past
+	c.state.Past = func(id job.ID) (*job.Job, error) { return c.history.Job(id) } // Import replaces c.history
 	c.keep(state.Outbox{Members: true})
 	return nil
 }
@@ -107,21 +113,34 @@ func load(snapshot io.Reader) (*state.State, error) {
 
 // Apply implements journal.Machine.
 func (c *Core) Apply(data []byte) error {
-	var entry record
-	if err := wire.Unpack(data, &entry); err != nil {
-		return fmt.Errorf("a record of the journal cannot be read: %w", err)
-	}
-	if entry.Version > state.Version {
-		return durable.Newer("the journal", entry.Version, state.Version)
+	entry, err := readRecord(data)
+	if err != nil {
+		return err
 	}
 	c.state.Replay(entry.Version, entry.Events)
 	c.keep(c.state.Drain())
 	return nil
 }
 
+// readRecord refuses a record that it does not wholly understand. To pass over a part would give this server another state.
+func readRecord(data []byte) (entry record, err error) {
+	err = wire.UnpackStrictly(data, &entry)
+	switch {
+	case entry.Version > state.Version:
+		return entry, durable.Newer("the journal", entry.Version, state.Version)
+	case err != nil:
+		return entry, fmt.Errorf("it holds an event that this version of Kerf does not know (%w); upgrade this server", err)
+	}
+	return entry, nil
+}
+
+// Format returns the format of the committed state. It is below state.Version until every server has been upgraded.
+func (c *Core) Format() int { return int(c.format.Load()) }
+
 // keep does what every server does once events are committed, whether it leads or follows.
 func (c *Core) keep(out state.Outbox) {
 	c.store(out)
+	c.format.Store(int64(c.state.Format()))
 	if config := c.state.Config(); c.config.Swap(config) != config && c.options.Level != nil {
 		c.options.Level.Set(config.LogLevel())
 	}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/kerf-hpc/kerf/internal/bus"
@@ -75,7 +76,8 @@ func (l *leader) errandFor(s start) errand {
 	if r.launch == nil {
 		delay, copies := l.killDelay(r), len(r.hosts)
 		settings := momapi.Launch{KillDelay: delay, KillAtOnce: delay == 0}
-		r.launch = sync.OnceValues(func() ([]byte, error) { return l.encodeLaunch(*j, settings, copies) })
+		spellOut := slices.ContainsFunc(r.hosts, l.needsSpellingOut)
+		r.launch = sync.OnceValues(func() ([]byte, error) { return l.encodeLaunch(*j, settings, copies, spellOut) })
 	}
 	if e.launch = r.launch; s.host == r.hosts[0] {
 		e.script, r.launch = j.Script, nil
@@ -89,9 +91,17 @@ type launch struct {
 	Job job.Quick `cbor:"1,keyasint"`
 }
 
-func (l *leader) encodeLaunch(j job.Job, settings momapi.Launch, copies int) ([]byte, error) {
+func (l *leader) needsSpellingOut(host string) bool {
+	h := l.state.Host(host)
+	return h != nil && !h.Abilities.Has(momapi.ReadPlainLaunch)
+}
+
+func (l *leader) encodeLaunch(j job.Job, settings momapi.Launch, copies int, spellOut bool) ([]byte, error) {
 	variables, err := l.variables(&j)
 	j.Shown = &job.Shown{Variables: variables}
+	if spellOut {
+		j = momapi.SpellOut(j)
+	}
 	return wire.PackCopies(launch{settings, j.Quick()}, copies), err
 }
 

@@ -82,8 +82,9 @@ func (w *world) Append(record []byte) error {
 	}
 	return nil
 }
-func (w *world) Settled()    {}
-func (w *world) Room() error { return nil }
+func (w *world) Settled()          {}
+func (w *world) Room() error       { return nil }
+func (w *world) CommonFormat() int { return state.Version }
 
 func (w *world) restart() {
 	var epoch uint64

@@ -86,8 +86,10 @@ func (l *leader) hear(now int64, host string, report *momapi.Report) {
 		// A host that was given up gets no work until it has ended what is no longer its own.
 		up := !report.Leaving && (!strays || known != nil && !known.Down)
 		l.state.ReportHost(now, state.HostNews{
-			Name: host, Hardware: report.Host, Incarnation: report.Incarnation, Build: report.Build, Faults: report.Faults, Up: up,
+			Name: host, Hardware: report.Host, Incarnation: report.Incarnation, Build: report.Build,
+			Abilities: report.Abilities, Faults: report.Faults, Up: up,
 		})
+		l.state.SkipJobNumbers(now, report.HighestJob)
 		if up && (known == nil || known.Down) {
 			l.log.Info("host is up", "host", host)
 		}

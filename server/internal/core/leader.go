@@ -113,6 +113,9 @@ func (l *leader) begin() error {
 		}
 	}
 	l.name = l.state.Name()
+	l.upgrade(l.since)
+	l.state.NoteRestore(l.since, l.options.RestoredAt)
+	l.state.SkipJobNumbers(l.since, l.options.HighestJob)
 	for _, j := range l.state.Active() {
 		l.follow(l.since, j.ID)
 	}
@@ -122,6 +125,19 @@ func (l *leader) begin() error {
 		}
 	}
 	return l.commit(l.state.Drain())
+}
+
+// upgrade moves on to the newest format once every server can read it, and reports whether it did.
+func (l *leader) upgrade(now int64) bool {
+	if l.state.Format() == state.Version || l.journal.CommonFormat() < state.Version {
+		return false
+	}
+	l.log.Info("every server is upgraded, and the journal takes its new format", "format", state.Version)
+	l.state.Upgrade(now)
+	for host := range l.heard {
+		l.command(host).Introduce = true // the old format had no room for all that it reports
+	}
+	return true
 }
 
 func (l *leader) clock() int64 {
@@ -162,7 +178,8 @@ func (l *leader) loop() error {
 }
 
 func (l *leader) work(batch []task) error {
-	now, changed := l.clock(), false
+	now := l.clock()
+	changed := l.upgrade(now)
 	for _, t := range batch {
 		if !t.readOnly {
 			t.run(now)
@@ -239,7 +256,7 @@ func (l *leader) append(events []state.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
-	data := wire.Pack(record{Version: state.Version, Events: events})
+	data := wire.Pack(record{Version: l.state.Format(), Events: events})
 	switch half := middle(events); {
 	case len(data) <= wire.MaxMessage:
 		defer prometheus.NewTimer(watch.SyncSeconds).ObserveDuration()

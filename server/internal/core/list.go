@@ -149,7 +149,11 @@ func (ls *listing) find(now int64, name string) found {
 	case j.State == job.Finished && !ls.query.Finished:
 		return found{err: state.JobFinished()}
 	case indices.Len() == 1:
-		return found{job: asElementOf(j, ls.current(now, ls.state.Find(j.ID.Subjob(indices[0].First))))}
+		element, err := ls.state.Find(j.ID.Subjob(indices[0].First))
+		if err != nil {
+			return found{err: err}
+		}
+		return found{job: asElementOf(j, ls.current(now, element))}
 	}
 	return found{job: ls.current(now, j), indices: indices}
 }
@@ -253,7 +257,7 @@ func (ls *listing) addElements(array *job.Job, indices job.Indices) error {
 	}
 	records := map[int32]*job.Job{}
 	err := ls.view(func(now int64) {
-		array = ls.current(now, cmp.Or(ls.state.Find(array.ID), array))
+		array = ls.current(now, cmp.Or(ls.state.Job(array.ID), array))
 		for _, element := range ls.state.Elements(array.ID) {
 			if element.ID.Index >= from {
 				records[element.ID.Index] = ls.current(now, element)

@@ -12,6 +12,6 @@ func (r *request) why(name string) (api.Explanation, error) {
 		if err != nil {
 			return api.Explanation{}, r.about(name, err)
 		}
-		return why.Explain(r.state, now, j.ID), nil
+		return why.Explain(r.state, now, j), nil
 	})
 }

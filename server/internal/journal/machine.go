@@ -33,4 +33,6 @@ type Log interface {
 	Settled()
 	// Room returns an error, with the fix, when the disk is too full to take new jobs. It is cheap.
 	Room() error
+	// CommonFormat returns the newest format of records that every seated server can read. It is cheap.
+	CommonFormat() int
 }

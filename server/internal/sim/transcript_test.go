@@ -225,7 +225,8 @@ func (s *scene) wait(length int64) {
 }
 
 func (s *scene) why(id job.ID) {
-	answer := why.Explain(s.State, s.now, id)
+	j, _ := s.Find(id)
+	answer := why.Explain(s.State, s.now, j)
 	s.say("%s", answer.Summary)
 	if answer.EstimatedStart != 0 {
 		s.say("  starts %s %s", map[bool]string{false: "at", true: "at roughly"}[answer.Rough], selectspec.Duration(answer.EstimatedStart-epoch))

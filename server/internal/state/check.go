@@ -1,6 +1,7 @@
 package state
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 
 // check refuses an edit whose result could not work.
 func (s *State) check(e *edit) error {
+	if s.inFormat1() && !reflect.DeepEqual(e.change, withoutNewKeys(e.change)) {
+		return errUpgrading("this setting")
+	}
 	next := s.config.with(e.change)
 	if e.change.Server != nil {
 		if err := next.checkServer(); err != nil {

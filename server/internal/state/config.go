@@ -25,7 +25,7 @@ type Objects struct {
 	Accounts     map[string]*config.Account        `cbor:"5,keyasint,omitempty"`
 	Users        map[string]*config.User           `cbor:"6,keyasint,omitempty"`
 	Reservations map[string]*Reservation           `cbor:"7,keyasint,omitempty"`
-	Projects     map[string]*config.Project        `cbor:"8,keyasint,omitempty"`
+	Projects     map[string]*config.Project        `cbor:"8,keyasint,omitempty" since:"2"`
 }
 
 // Config is the objects at one moment, with what follows from them.

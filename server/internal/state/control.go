@@ -37,7 +37,9 @@ func (s *State) delete(now int64, caller Caller, order api.Order, name string) e
 	}
 	checked := j
 	if indices.Len() == 1 {
-		checked = s.Find(j.ID.Subjob(indices[0].First))
+		if checked, err = s.Find(j.ID.Subjob(indices[0].First)); err != nil {
+			return err
+		}
 	}
 	if err := s.checkCommand(caller, checked); err != nil {
 		return err

@@ -119,7 +119,7 @@ func (s *State) tell(now int64, j job.Job, parent *job.Job) {
 	for _, i := range slices.Backward(settled) {
 		j.Depend = without(j.Depend, i)
 	}
-	if holds := holdsOnceMet(&j); wasBlocked && holds != j.Holds && !s.inVersion1 {
+	if holds := holdsOnceMet(&j); wasBlocked && holds != j.Holds && !s.inFormat1() {
 		j.Holds, j.Comment = holds, ""
 	}
 	j.Modified = now
@@ -182,7 +182,10 @@ func (s *State) link(caller Caller, j *job.Job) ([]*job.Job, error) {
 			kept = append(kept, dependency)
 			continue
 		}
-		other := s.Find(dependency.Job)
+		other, err := s.Find(dependency.Job)
+		if err != nil {
+			return nil, err
+		}
 		if other == nil || other.ID == j.ID {
 			return nil, dependencyError("no other job has the id %s; qstat -x lists those that the server knows", dependency.Job.On(s.name))
 		}

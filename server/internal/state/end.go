@@ -166,7 +166,7 @@ type deletion struct {
 	Requestor string      `cbor:"3,keyasint,omitempty"` // "" for the server itself
 	Comment   string      `cbor:"4,keyasint,omitempty"`
 	Grace     int64       `cbor:"5,keyasint,omitempty"` // for an array's running elements
-	Force     bool        `cbor:"6,keyasint,omitempty"`
+	Force     bool        `cbor:"6,keyasint,omitempty" since:"2"`
 }
 
 // stopping returns what the deletion means for one run.

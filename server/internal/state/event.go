@@ -27,9 +27,12 @@ type Event struct {
 	Erased    *job.ID          `cbor:"16,keyasint,omitempty"`
 	Seeded    []report.PastUse `cbor:"17,keyasint,omitempty"`
 	Freed     *job.ID          `cbor:"18,keyasint,omitempty"` // for qrun
-	Reserved  *reservationStep `cbor:"19,keyasint,omitempty"`
-	Covered   report.Coverage  `cbor:"20,keyasint,omitempty"` // by a Seeded
-	Amended   *job.Job         `cbor:"21,keyasint,omitempty"` // like Altered, for a change that needs no admission
+	Reserved  *reservationStep `cbor:"19,keyasint,omitempty" since:"2"`
+	Covered   report.Coverage  `cbor:"20,keyasint,omitempty" since:"2"` // by a Seeded
+	Amended   *job.Job         `cbor:"21,keyasint,omitempty" since:"2"` // like Altered, for a change that needs no admission
+	Retired   string           `cbor:"22,keyasint,omitempty" since:"2"` // a host that is removed, and keeps its settings
+	Numbered  uint64           `cbor:"23,keyasint,omitempty" since:"2"` // a job number that has been used
+	Restored  int64            `cbor:"24,keyasint,omitempty" since:"2"`
 }
 
 // Blob is a script or an environment.
@@ -39,6 +42,9 @@ type Blob struct {
 }
 
 func (s *State) emit(event Event) {
+	if s.inFormat1() {
+		event = asFormat1(event)
+	}
 	s.journal(event)
 	s.Apply(event)
 }
@@ -50,13 +56,12 @@ func (s *State) journal(event Event) {
 }
 
 // Replay folds in events from the journal. Each must do what it did for the leader that wrote it,
-// so those of version 1 lift no system hold, count a run for what it asked, and leave its files as named.
-func (s *State) Replay(version int, events []Event) {
-	s.inVersion1 = version == 1
+// so those of format 1 lift no system hold, count a run for what it asked, and leave its files as named.
+func (s *State) Replay(format int, events []Event) {
+	s.format = format
 	for _, event := range events {
 		s.Apply(event)
 	}
-	s.inVersion1 = false
 }
 
 // Apply folds in an event.
@@ -108,6 +113,12 @@ func (s *State) Apply(e Event) {
 		s.seeded = s.seeded.With(e.Covered)
 	case e.Reserved != nil:
 		s.applyReservationStep(now, *e.Reserved)
+	case e.Retired != "":
+		s.applyRetired(now, e.Retired)
+	case e.Numbered != 0:
+		s.lastSeq = e.Numbered
+	case e.Restored != 0:
+		s.applyRestored(now, e.Restored)
 	default:
 		s.applyTime(now)
 	}

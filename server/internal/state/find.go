@@ -40,27 +40,30 @@ func wholeArrayOnly(id job.ID) error {
 	return api.Errorf(api.InvalidRequest, "Invalid request: this applies only to a whole array, %s", id.Parent())
 }
 
-// Find returns a job, whether or not it is over or has a record of its own, or nil.
-func (s *State) Find(id job.ID) *job.Job {
+// Find returns a job, whether or not it is over or has a record of its own, or nil. An error means that history is damaged.
+func (s *State) Find(id job.ID) (*job.Job, error) {
 	if j := s.Job(id); j != nil {
-		return j
+		return j, nil
 	}
 	var array *job.Job
 	if id.IsSubjob() {
-		if array = s.Find(id.Parent()); array == nil || !array.Array.All.Has(id.Index) {
-			return nil
+		var err error
+		array, err = s.Find(id.Parent())
+		if array == nil || !array.Array.All.Has(id.Index) {
+			return nil, err
 		}
 		if array.Array.Remaining.Has(id.Index) {
-			return Element(array, id.Index)
+			return Element(array, id.Index), nil
 		}
 	}
 	if j := s.out.finished(id); j != nil {
-		return j
+		return j, nil
 	}
-	if j := s.Past(id); j != nil || array == nil {
-		return j
+	j, err := s.Past(id)
+	if j != nil || err != nil || array == nil {
+		return j, err
 	}
-	return Element(array, id.Index)
+	return Element(array, id.Index), nil
 }
 
 // Resolve returns the job or array that a user names, and the elements of it if they name any.
@@ -70,7 +73,10 @@ func (s *State) Resolve(caller Caller, name string) (*job.Job, job.Indices, erro
 	if err != nil {
 		return nil, nil, api.Errorf(api.BadJobID, "%v", err)
 	}
-	j := s.Find(ref.ID)
+	j, err := s.Find(ref.ID)
+	if err != nil {
+		return nil, nil, err
+	}
 	if j == nil || !ref.IsOn(s.name) {
 		return nil, nil, UnknownJob()
 	}
@@ -94,7 +100,7 @@ func (s *State) One(caller Caller, name string) (*job.Job, error) {
 	case indices.Len() > 1:
 		return nil, api.Errorf(api.InvalidRequest, "Invalid request: name one element, or the whole array as %s", j.ID)
 	}
-	return s.Find(j.ID.Subjob(indices[0].First)), nil
+	return s.Find(j.ID.Subjob(indices[0].First))
 }
 
 // Commanded is One for a job that is not over, and that the caller may act on.

@@ -34,7 +34,7 @@ type cluster struct {
 
 func newCluster(t testing.TB, qmgr string) *cluster {
 	c := &cluster{State: New(), t: t, now: 1_000_000, over: map[job.ID]*job.Job{}}
-	c.Past = func(id job.ID) *job.Job { return c.over[id] }
+	c.Past = func(id job.ID) (*job.Job, error) { return c.over[id], nil }
 	hosts := []vnode.Host{emulated("n1", 2), emulated("n2", 2)}
 	_, err := c.Found(c.now, "head", "", hosts)
 	c.must(err)

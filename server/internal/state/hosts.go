@@ -29,6 +29,7 @@ type Host struct {
 	Faults      []momapi.Fault      `cbor:"8,keyasint,omitempty"`  // that its MOM reports
 	Withdrawn   []momapi.Fault      `cbor:"9,keyasint,omitempty"`  // by hooks
 	Rebooting   bool                `cbor:"10,keyasint,omitempty"` // its reboot program has been run
+	Abilities   momapi.Abilities    `cbor:"11,keyasint,omitempty" since:"2"`
 }
 
 // Offline reports whether a vnode is kept from new work, and gives the comment on it.
@@ -83,11 +84,15 @@ func (s *State) applyHosts(now int64, hosts map[string]*Host) {
 		key := hostname.Key(name)
 		s.hostNames[key] = slices.DeleteFunc(s.hostNames[key], func(known string) bool { return known == name })
 		if h := hosts[name]; h != nil {
+			delete(s.retired, s.retiredName(name))
 			s.hosts[name] = h
 			s.hostNames[key] = append(s.hostNames[key], name)
 			s.learnLabels(h)
 			s.sched.SetHost(now, s.config.scheduled(h))
 			continue
+		}
+		if len(s.hostNames[key]) == 0 {
+			delete(s.hostNames, key)
 		}
 		delete(s.hosts, name)
 		delete(s.runsOn, name)
@@ -96,6 +101,9 @@ func (s *State) applyHosts(now int64, hosts map[string]*Host) {
 }
 
 func (s *State) putHost(now int64, h Host) {
+	if s.inFormat1() {
+		h = withoutNewKeys(h) // or each report would look like a change
+	}
 	if !reflect.DeepEqual(&h, s.hosts[h.Hardware.Name]) {
 		s.emit(Event{Time: now, Hosts: map[string]*Host{h.Hardware.Name: &h}})
 	}
@@ -107,6 +115,7 @@ type HostNews struct {
 	Hardware    *vnode.Host // nil if unchanged; a host that is not known needs it
 	Incarnation string
 	Build       string
+	Abilities   momapi.Abilities
 	Faults      []momapi.Fault
 	Up          bool
 }
@@ -116,6 +125,8 @@ func (s *State) ReportHost(now int64, news HostNews) {
 	h := Host{Down: true, Changed: now}
 	if known := s.hosts[news.Name]; known != nil {
 		h = *known
+	} else if retired := s.retired[s.retiredName(news.Name)]; retired != nil {
+		h.Node, h.Vnodes = retired.Node, retired.Vnodes
 	}
 	if h.Incarnation != news.Incarnation && h.Incarnation != "" {
 		s.LoseRuns(now, news.Name, "host "+news.Name+" restarted")
@@ -141,7 +152,7 @@ func (s *State) ReportHost(now int64, news HostNews) {
 	if news.Up || !h.Rebooting {
 		h.Incarnation = news.Incarnation
 	}
-	h.Build, h.Faults = cmp.Or(news.Build, h.Build), news.Faults
+	h.Build, h.Abilities, h.Faults = cmp.Or(news.Build, h.Build), news.Abilities, news.Faults
 	s.putHost(now, h)
 }
 

@@ -78,7 +78,7 @@ func (c *cluster) load(snapshot Snapshot) *State {
 func (c *cluster) replayOn(follower *State) (records []accounting.Record) {
 	var events []Event
 	c.must(wire.Decode(wire.Encode(c.events), &events))
-	follower.Replay(Version, events)
+	follower.Replay(c.format, events)
 	c.events = nil
 	return follower.Drain().Records
 }

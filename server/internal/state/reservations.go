@@ -30,9 +30,9 @@ type Reservation struct {
 	Closed      bool            `cbor:"10,keyasint,omitempty"` // it goes once its last job has ended
 	// Counted says that limits, budgets, fairshare and reports count it in place of its jobs.
 	// It is false for an operator's that names no account, whose jobs pay for themselves.
-	Counted      bool  `cbor:"11,keyasint,omitempty"`
-	Begun        bool  `cbor:"12,keyasint,omitempty"`
-	ChargedUntil int64 `cbor:"13,keyasint,omitempty"` // set when it is closed
+	Counted      bool  `cbor:"11,keyasint,omitempty" since:"2"`
+	Begun        bool  `cbor:"12,keyasint,omitempty" since:"2"`
+	ChargedUntil int64 `cbor:"13,keyasint,omitempty" since:"2"` // set when it is closed
 }
 
 func (r *Reservation) scheduled() sched.Reservation {
@@ -162,7 +162,7 @@ func (s *State) Unreserve(now int64, caller Caller, name string) error {
 
 // begin records that a reservation's time has come, if it has.
 func (s *State) begin(now int64, r *Reservation) {
-	if r.Begun || r.Closed || now < r.Start {
+	if r.Begun || r.Closed || now < r.Start || s.inFormat1() {
 		return
 	}
 	begun := *r

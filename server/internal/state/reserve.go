@@ -68,6 +68,9 @@ func (a *admission) reserve(p *Proposal) (Admitted, error) {
 func (a *admission) findRoom(r *Reservation, p *Proposal) (err error) {
 	r.ID = fmt.Sprintf("R%d", r.Seq)
 	r.Counted = !a.caller.Privileged() || p.reservation.Account != ""
+	if r.Counted && a.inFormat1() {
+		return errUpgrading("a reservation that is charged")
+	}
 	j := &job.Job{Spec: r.Spec}
 	if err := a.set(j, p); err != nil {
 		return err

@@ -17,13 +17,10 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
 
-// Version is the version of snapshots and events. Version 2 only adds to 1, which is read as it is.
-const Version = 2
-
 // jobsPerList is large, since each list holds anew the Specs that its jobs share.
 const jobsPerList = 32768
 
-// A snapshot is Version, a header, and then the header's number of jobs in lists.
+// A snapshot is its format, a header, and then the header's number of jobs in lists.
 type header struct {
 	Name     string             `cbor:"1,keyasint,omitempty"`
 	Time     int64              `cbor:"2,keyasint,omitempty"`
@@ -38,12 +35,15 @@ type header struct {
 	Sched    sched.Saved        `cbor:"12,keyasint,omitempty"`
 	Jobs     int                `cbor:"13,keyasint,omitempty"`
 	Replies  replies            `cbor:"14,keyasint,omitempty"`
-	Seeded   report.Coverage    `cbor:"15,keyasint,omitempty"`
+	Seeded   report.Coverage    `cbor:"15,keyasint,omitempty" since:"2"`
+	Retired  map[string]*Host   `cbor:"16,keyasint,omitempty" since:"2"`
+	Restored int64              `cbor:"17,keyasint,omitempty" since:"2"`
 }
 
 // Snapshot is the state at one moment. It may be read while the state goes on.
 type Snapshot struct {
-	head header
+	format int
+	head   header
 	// Jobs yields the jobs and arrays that are not over, and then the elements that have a record.
 	Jobs iter.Seq[*job.Job]
 }
@@ -51,17 +51,18 @@ type Snapshot struct {
 // Snapshot is quick: it copies pointers, since what they point to never changes.
 func (s *State) Snapshot() Snapshot {
 	jobs := s.jobs.freeze()
-	return Snapshot{Jobs: jobs.all, head: header{
+	return Snapshot{format: s.format, Jobs: jobs.all, head: header{
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: slices.Clone(s.replies),
 		Ticked: s.ticked, Seeded: s.seeded, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
+		Retired: maps.Clone(s.retired), Restored: s.restored,
 	}}
 }
 
 // Write writes what Open reads.
 func (s Snapshot) Write(w io.Writer) error {
 	encoder := wire.NewEncoder(w)
-	if err := encoder.Encode(Version); err != nil {
+	if err := encoder.Encode(s.format); err != nil {
 		return err
 	}
 	if err := encoder.Encode(s.head); err != nil {
@@ -85,6 +86,7 @@ func (s Snapshot) Write(w io.Writer) error {
 
 // Stored is a snapshot that is being read.
 type Stored struct {
+	format  int
 	head    header
 	decoder *cbor.Decoder
 }
@@ -92,12 +94,11 @@ type Stored struct {
 // Open reads the start of a snapshot.
 func Open(r io.Reader) (*Stored, error) {
 	stored := &Stored{decoder: wire.NewDecoder(r)}
-	var version int
-	if err := stored.decoder.Decode(&version); err != nil {
+	if err := stored.decoder.Decode(&stored.format); err != nil {
 		return nil, fmt.Errorf("reading the snapshot's version: %w", err)
 	}
-	if version > Version {
-		return nil, durable.Newer("the snapshot", version, Version)
+	if stored.format > Version {
+		return nil, durable.Newer("the snapshot", stored.format, Version)
 	}
 	if err := stored.decoder.Decode(&stored.head); err != nil {
 		return nil, fmt.Errorf("reading the snapshot's settings: %w", err)
@@ -122,6 +123,7 @@ func (stored *Stored) Jobs(yield func(job.List, error) bool) {
 // Load makes a state of what Jobs yields.
 func (stored *Stored) Load(jobs iter.Seq2[job.List, error]) (*State, error) {
 	s := fromHeader(stored.head)
+	s.format = stored.format
 	s.sched.Expect(stored.head.Jobs)
 	for list, err := range jobs {
 		if err != nil {
@@ -153,7 +155,9 @@ func fromHeader(head header) *State {
 		s.applyReservation(s.time, nil, r)
 	}
 	s.config.Revision, s.lastSeq, s.seeded = head.Revision, head.LastSeq, head.Seeded
+	s.restored = head.Restored
 	maps.Copy(s.spent, head.Spent)
+	maps.Copy(s.retired, head.Retired)
 	return s
 }
 

@@ -81,10 +81,10 @@ func (s *State) start(now int64, start sched.Start) {
 		Walltime:  cmp.Or(start.Walltime, j.Spec.Walltime()),
 		Vetting:   hookrun.Any(s.config.HookList, hooks.RunJob) || s.outrun(j.ID),
 	}
-	if !s.inVersion1 {
+	if !s.inFormat1() {
 		j.Run.Held = s.sched.Held(j.Spec, start.Placement)
 	}
-	if !s.inVersion1 && j.ID.IsSubjob() { // version 1 accepted arrays whose elements share a file
+	if !s.inFormat1() && j.ID.IsSubjob() { // version 1 accepted arrays whose elements share a file
 		j.Output, j.Error = forEachElement(j.Output), forEachElement(j.Error)
 	}
 	j.Comment = ranAt(j.Run)

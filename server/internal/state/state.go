@@ -18,23 +18,24 @@ import (
 // State is one cluster.
 type State struct {
 	// Past finds a job that is over, or returns nil. Only requests use it, never Apply.
-	Past func(job.ID) *job.Job
+	Past func(job.ID) (*job.Job, error)
 
-	name    string
-	time    int64 // of the last event
-	lastSeq uint64
-	serial  uint64 // of the last accounting record
-	config  *Config
-	hosts   map[string]*Host
-	jobs    table
-	members members.Registry
-	spent   map[string]amounts // by account
-	seeded  report.Coverage
-	replies replies
-	ticked  int64
-	sched   *sched.Scheduler
-
-	inVersion1 bool // see Replay
+	format   int
+	restored int64 // when the cluster was last brought back from a backup
+	name     string
+	time     int64 // of the last event
+	lastSeq  uint64
+	serial   uint64 // of the last accounting record
+	config   *Config
+	hosts    map[string]*Host
+	retired  map[string]*Host // revoked hosts, whose settings wait for their return
+	jobs     table
+	members  members.Registry
+	spent    map[string]amounts // by account
+	seeded   report.Coverage
+	replies  replies
+	ticked   int64
+	sched    *sched.Scheduler
 
 	// These follow from the above, and are rebuilt when a snapshot is loaded.
 	counts     map[string]*Counts // by queue
@@ -84,7 +85,9 @@ func (o *Outbox) finished(id job.ID) *job.Job {
 // New returns a state that knows nothing. Found or Apply gives it a name.
 func New() *State {
 	return &State{
-		Past:       func(job.ID) *job.Job { return nil },
+		Past:       func(job.ID) (*job.Job, error) { return nil, nil },
+		format:     Version,
+		retired:    map[string]*Host{},
 		config:     (&Config{}).with(Objects{Server: config.NewServer()}),
 		hosts:      map[string]*Host{},
 		jobs:       table{elements: map[uint64]map[int32]*job.Job{}},

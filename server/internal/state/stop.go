@@ -26,6 +26,9 @@ func (s *State) Stop(now int64, id job.ID, order job.Stop) {
 func (s *State) applyStopped(now int64, order stop) {
 	j := s.revise(now, order.ID)
 	was, earlier := s.Job(order.ID), j.Run.Stop
+	if s.inFormat1() {
+		order.Stop.Abandon = order.Stop.Grace == 0
+	}
 	deletedBefore := earlier != nil && earlier.Cause == job.Deleted
 	if order.Stop.Since = j.Run.Revision; earlier != nil {
 		// A later order can hurry a run, but cannot bring back a job that was to end.

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"math/rand/v2"
+	"reflect"
 	"testing"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -49,9 +51,47 @@ func TestAnArrayOfVersion1LosesNoOutputAndIsChargedForWhatItHolds(t *testing.T) 
 
 	c := newCluster(t, twentySeconds)
 	c.Replay(1, []Event{{Time: c.now, Submitted: (*job.Shared)(array)}})
+	c.Upgrade(c.now)
 	c.step()
 	if path := c.job("1[2]").OutputPath(); path != "/w/all.log.2" {
 		t.Errorf("it writes to %s", path)
 	}
 	c.balance(0, 20)
+}
+
+// Such a leader is one of three servers, of which another is not upgraded yet.
+func TestALeaderInFormat1WritesNothingNewer(t *testing.T) {
+	for seed := range uint64(10) {
+		random, c := rand.New(rand.NewPCG(seed, 1)), newBusyCluster(t)
+		c.step()
+		c.format = 1
+		follower := c.reloaded()
+		c.events = nil
+		for range 200 {
+			c.act(random)
+		}
+		for _, event := range c.events {
+			if !reflect.DeepEqual(event, withoutNewKeys(event)) || event.Altered != nil && event.Altered.Holds&job.UnpaidHold != 0 {
+				t.Fatalf("seed %d writes %+v", seed, event)
+			}
+		}
+		c.replayOn(follower)
+		c.sameAs(follower, "a replay")
+		if format := c.reloaded().Format(); format != 1 {
+			t.Errorf("its snapshot has format %d", format)
+		}
+	}
+}
+
+func TestWhatFormat1CannotHoldWaitsForTheUpgrade(t *testing.T) {
+	c := newCluster(t, "")
+	c.format = 1
+	const project = "create project ice users=alice"
+	_, err := c.Configure(c.now, project)
+	c.refused(err, "until every server is upgraded")
+	if got := c.attr(c.submit("select=1:ngpus=1"), "schedselect"); got != "1:ngpus=1:ncpus=1" {
+		t.Errorf("an old server would be given %s", got)
+	}
+	c.Upgrade(c.now)
+	c.qmgr(project)
 }

@@ -11,14 +11,10 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
-// Explain says why a job that the server knows is not running, and what would start it.
-func Explain(st *state.State, now int64, id job.ID) api.Explanation {
-	j, answer := st.Find(id), api.Explanation{ID: id.On(st.Name())}
-	if j == nil {
-		answer.Summary = "is not known"
-		return answer
-	}
-	found, waiting := st.Scheduler().Explain(now, id)
+// Explain says why a job is not running, and what would start it.
+func Explain(st *state.State, now int64, j *job.Job) api.Explanation {
+	answer := api.Explanation{ID: j.ID.On(st.Name())}
+	found, waiting := st.Scheduler().Explain(now, j.ID)
 	if !waiting {
 		answer.Summary, answer.EstimatedStart = standing(st, now, j)
 		if j.State == job.Held && j.Holds == job.UserHold && !j.Blocked() && j.Spec.NotBefore <= now {
