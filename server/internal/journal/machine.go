@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"io"
 )
 
@@ -36,3 +37,6 @@ type Log interface {
 	// CommonFormat returns the newest format of records that every seated server can read. It is cheap.
 	CommonFormat() int
 }
+
+// ErrReload is how a Machine asks to be loaded again, when its memory is in doubt and its journal is not.
+var ErrReload = errors.New("the state must be loaded again")
