@@ -123,7 +123,7 @@ func TestAnExpiredCertificateRenewsItself(t *testing.T) {
 }
 
 // BenchmarkManyHosts connects real MOMs of 8 emulated GPUs to one server, each with its own key and TLS connection.
-// It reports the server's peak memory, and the time from killing it until every host takes jobs again.
+// It reports the server's peak memory, the time to change the CA, and the time from killing it until every host takes jobs again.
 func BenchmarkManyHosts(b *testing.B) {
 	for _, count := range []int{1, 2000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) { benchmarkHosts(b, count) })
@@ -178,6 +178,9 @@ func benchmarkHosts(b *testing.B, count int) {
 		b.Fatalf("of %d hosts: %+v", count, counts)
 	}
 	peak := peakMemory(b, s.pid())
+	began = time.Now()
+	s.kerf("ca", "change", "--wait", "5m")
+	changed := time.Since(began)
 	for b.Loop() {
 		check(b, syscall.Kill(s.pid(), syscall.SIGKILL))
 		s.kerf("server", "--detach")
@@ -187,6 +190,7 @@ func benchmarkHosts(b *testing.B, count int) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s-to-return")
 	b.ReportMetric(joined.Seconds(), "s-to-join")
+	b.ReportMetric(changed.Seconds(), "s-to-change-CA")
 	b.ReportMetric(float64(reconnects), "reconnects-while-idle")
 	b.ReportMetric(float64(peak)/1e6, "peak-MB")
 }

@@ -2,14 +2,18 @@ package server
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
+	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/pki"
 	"github.com/kerf-hpc/kerf/internal/uplink"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 )
 
 // found makes this server the only one: of a new cluster, or of one that was restored or salvaged.
+// A restored one keeps the CA and the revocations that its folder has seen since the backup.
 func (s *server) found(ctx context.Context) error {
 	self, err := pki.Own(s.Host, s.identity.Papers().Key)
 	if err != nil {
@@ -19,8 +23,20 @@ func (s *server) found(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	kept, revoked, err := s.loadKept()
+	if err != nil {
+		return err
+	}
 	err = s.ChangeMembers(ctx, func(registry members.Registry) (members.Change, error) {
 		change := members.Change{Replicated: new(false)}
+		revoked.repeat(registry, &change)
+		if kept.isAheadOf(registry) {
+			change.Begin = &members.Succession{Authority: kept.Authority, Former: kept.Former, Time: time.Now().Unix()}
+			change.Finish = kept.Finished
+		}
+		if (change.Begin != nil || change.Bar != nil) && s.Format() < recordingFormat {
+			return change, api.Errorf(api.Unavailable, "the restored state has yet to take this Kerf's format")
+		}
 		if registry.Authority.Key == nil {
 			change.Authority = new(members.Authority(fresh))
 		}
@@ -41,4 +57,14 @@ func (s *server) found(ctx context.Context) error {
 		return err
 	}
 	return s.identity.Update(func(p *uplink.Papers) { p.Founding = false })
+}
+
+// loadKept reads what the folder holds beside the store, against a restore.
+func (s *server) loadKept() (lineage, revokedList, error) {
+	kept, lineageErr := loadLineage(s.Dir)
+	revoked, listErr := loadRevokedList(s.Dir)
+	if err := errors.Join(lineageErr, listErr); err != nil {
+		return kept, revoked, fmt.Errorf("%w; copy that file from another server, or move it away to go on with what the backup says", err)
+	}
+	return kept, revoked, nil
 }

@@ -1,17 +1,10 @@
 package server
 
 import (
-	"context"
-	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/kerf-hpc/kerf/internal/bus"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
-	"github.com/kerf-hpc/kerf/internal/pki"
-	"github.com/kerf-hpc/kerf/internal/uplink"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 )
@@ -73,52 +66,12 @@ func (s *server) registry() members.Registry {
 	return *s.roll.current
 }
 
-// keepMembership renews this server's certificate and tells hosts of new servers. It fails if this one has been replaced.
-func (s *server) keepMembership(ctx context.Context) error {
-	self, err := pki.Own(s.Host, s.identity.Papers().Key)
-	if err != nil {
-		return err
-	}
-	var told [members.Replicas]string
-	for hours := time.Tick(time.Hour); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-s.roll.changed:
-		case <-hours:
-		}
-		registry := s.registry()
-		if slices.Contains(registry.Retired, self.Key) {
-			return errors.New("this server has been replaced or revoked: to bring it back, join with a new token and an empty folder")
-		}
-		if err := s.renew(registry); err != nil {
-			s.Log.Warn("cannot renew this server's certificate", "error", err)
-		}
-		if registry.Servers != told {
-			told = registry.Servers
-			_ = s.conn.Publish(bus.Servers, nil) // hosts also ask whenever they connect
-		}
-	}
-}
-
-// renew signs this server's own certificate when one is due.
-func (s *server) renew(registry members.Registry) error {
-	current := !s.identity.Due(time.Now()) && s.identity.Authority() == pki.Hash(registry.Authority.Certificate)
-	if current || registry.Authority.Key == nil {
-		return nil
-	}
-	self, err := pki.Own(s.Host, s.identity.Papers().Key)
-	if err != nil {
-		return err
-	}
-	certificate, err := pki.Authority(registry.Authority).Issue(self, true, time.Now())
-	if err != nil {
-		return err
-	}
-	return s.identity.Update(func(p *uplink.Papers) { p.Certificate, p.Authority = certificate, registry.Authority.Certificate })
-}
-
 // rosterOf returns what hosts are told of the servers.
 func rosterOf(registry members.Registry) clusterapi.Roster {
-	return clusterapi.Roster{Servers: registry.Servers[:], Replicated: registry.Replicated}
+	roster := clusterapi.Roster{Servers: registry.Servers[:], Replicated: registry.Replicated}
+	roster.Trust.Keys = registry.ServerKeys()
+	if registry.Changeover != nil {
+		roster.Trust.Incoming = registry.Authority.Hash()
+	}
+	return roster
 }

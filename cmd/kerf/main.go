@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/kerf-hpc/kerf/internal/uplink"
 	"github.com/kerf-hpc/kerf/internal/version"
 )
 
@@ -18,6 +19,16 @@ func main() {
 	explainMistakes(commands)
 	if err := app.Run(os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, "kerf:", err)
-		os.Exit(1)
+		os.Exit(exitStatus(err))
 	}
+}
+
+// exitStatus lets systemd tell a daemon that the cluster has shut out, which no restart can help, from one that failed.
+func exitStatus(err error) int {
+	const noPermission = 77 // as in sysexits.h
+	isDaemon := len(os.Args) > 1 && (os.Args[1] == "mom" || os.Args[1] == "server")
+	if isDaemon && uplink.IsRefusal(err) {
+		return noPermission
+	}
+	return 1
 }

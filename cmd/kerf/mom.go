@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/internal/daemon"
 	"github.com/kerf-hpc/kerf/internal/gateway"
@@ -138,7 +137,7 @@ func (m member) run(asked context.Context) error {
 	parts.Go(func() error { return host.Run(ctx) })
 	err = parts.Wait()
 	// The server has given a revoked host's jobs to others.
-	if revoked := err != nil && api.AsError(err).Code == api.Unauthorized; revoked || daemon.StoppedBy(asked) == daemon.Down {
+	if uplink.IsRefusal(err) || daemon.StoppedBy(asked) == daemon.Down {
 		err = errors.Join(err, cleanUp(m.Dir, m.settings, host))
 	}
 	return err

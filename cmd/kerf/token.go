@@ -4,13 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
-	"github.com/kerf-hpc/kerf/internal/pki"
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -25,11 +27,6 @@ func init() {
 			&cli.StringFlag{Name: "o", Value: "-", TakesFile: true, Usage: "the `file` to write, which only you can then read, or - for standard output"},
 		},
 		Action: flagsAnywhere(makeToken),
-	}, &cli.Command{
-		Name: "revoke", Usage: "put hosts or a stopped server out of the cluster, or withdraw tokens", ArgsUsage: "HOSTS|HOST:PORT|TOKEN|FILE...",
-		Description: "A FILE holds a token, and has a dot or a slash in its name, as mom.token. Other users can see a TOKEN that is an argument.",
-		Flags:       []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "tokens", DisableDefaultText: true, Usage: "withdraw every token"}},
-		Action:      flagsAnywhere(revoke),
 	})
 }
 
@@ -51,9 +48,27 @@ func makeToken(c *cli.Context, operands []string) (err error) {
 		if err != nil {
 			return err
 		}
+		warnOfReturns(c, order.Hosts)
 		_, err = fmt.Fprintln(w, token)
 		return err
 	})
+}
+
+// warnOfReturns names the revoked hosts among many, since a range such as cn[01-64] takes them in unnoticed.
+func warnOfReturns(c *cli.Context, hosts []string) {
+	if len(hosts) < 2 {
+		return
+	}
+	revoked, _ := askDaemon(c, clusterapi.ListRevoked, api.None{}) // a server of release 0.1.0 has no such list
+	var returning []string
+	for _, host := range revoked {
+		if !host.LeftOut && slices.ContainsFunc(hosts, func(name string) bool { return hostname.Same(name, host.Name) }) {
+			returning = append(returning, host.Name)
+		}
+	}
+	if len(returning) > 0 {
+		tell(`this token lets in %s, which had been revoked; "kerf revoke" with those names keeps them out`, vnode.CompressNames(returning))
+	}
 }
 
 func parseLifetime(text string) (time.Duration, error) {
@@ -68,32 +83,4 @@ func parseLifetime(text string) (time.Duration, error) {
 		return time.Duration(seconds) * time.Second, nil
 	}
 	return 0, fmt.Errorf("--ttl %+.40q is no length of time: write it like 30m, 12h, 48:00:00 or never", text)
-}
-
-func revoke(c *cli.Context, operands []string) error {
-	order := clusterapi.Revocation{AllTokens: c.Bool("tokens")}
-	if len(operands) == 0 && !order.AllTokens {
-		return errors.New("say what to revoke: hosts such as cn[01-04], a server's HOST:PORT, a token, or --tokens")
-	}
-	for _, operand := range operands {
-		token, notToken := readToken(operand)
-		// A file that is missing must not be taken for the host gpu17 in the domain "token".
-		meantAsToken := strings.HasPrefix(operand, pki.TokenPrefix) || strings.Contains(operand, "/") || strings.HasSuffix(operand, ".token")
-		switch {
-		case notToken == nil && (meantAsToken || strings.Contains(operand, ".")): // a plain name is a host's, whatever files there are
-			order.Secrets = append(order.Secrets, token.Secret)
-		case meantAsToken:
-			return notToken
-		case strings.Contains(operand, ":"):
-			order.Names = append(order.Names, operand)
-		default:
-			names, err := vnode.ExpandNames(operand)
-			if err != nil {
-				return err
-			}
-			order.Names = append(order.Names, names...)
-		}
-	}
-	_, err := askDaemon(c, clusterapi.Revoke, order)
-	return err
 }

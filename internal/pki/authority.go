@@ -56,6 +56,9 @@ func Hash(data []byte) string {
 // KeyOf names the key of a certificate.
 func KeyOf(certificate *x509.Certificate) string { return Hash(certificate.RawSubjectPublicKeyInfo) }
 
+// Made returns when a certificate was signed.
+func Made(certificate *x509.Certificate) time.Time { return certificate.NotBefore.Add(clockSkew) }
+
 // NewAuthority makes a CA.
 func NewAuthority(now time.Time) (Authority, error) {
 	der := NewKey()

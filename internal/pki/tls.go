@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 )
 
 // ErrStranger means that the other end is not of this cluster.
@@ -56,6 +58,49 @@ func ToServer(own Credentials) *tls.Config {
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
 	}
+}
+
+// trustPrefix begins the ALPN name by which a host says which CA it trusts.
+const trustPrefix = "kerf-ca/"
+
+// FromMember is ToServer for one connection to a server's port. It names the CA that it trusts,
+// since during a change of the CA a server has a certificate from each.
+func FromMember(own Credentials) *tls.Config {
+	config := ToServer(own)
+	config.NextProtos = []string{trustPrefix + own.Authority()}
+	return config
+}
+
+// Trusted returns the Hash of the CA that a host has named, or "" for a host of release 0.1.0, which names none.
+func Trusted(hello *tls.ClientHelloInfo) string {
+	for _, name := range hello.SupportedProtos {
+		if authority, ok := strings.CutPrefix(name, trustPrefix); ok {
+			return authority
+		}
+	}
+	return ""
+}
+
+// Fixed are credentials that do not change.
+type Fixed struct {
+	Trusts string
+	Shows  *tls.Certificate
+}
+
+// Authority implements Credentials.
+func (f Fixed) Authority() string { return f.Trusts }
+
+// Certificate implements Credentials.
+func (f Fixed) Certificate() *tls.Certificate { return f.Shows }
+
+// Adopt returns the credentials that a server, with the same name and key, has under this CA.
+func (a Authority) Adopt(server *tls.Certificate, now time.Time) (Fixed, error) {
+	if server.Leaf == nil {
+		return Fixed{}, errors.New("this server has no certificate yet")
+	}
+	certificate, err := a.Issue(Applicant{Name: server.Leaf.Subject.CommonName, public: server.Leaf.PublicKey}, true, now)
+	chain := &tls.Certificate{Certificate: [][]byte{certificate, a.Certificate}, PrivateKey: server.PrivateKey}
+	return Fixed{Hash(a.Certificate), chain}, err
 }
 
 // FromHosts returns the configuration of a server's port. It lets in a peer

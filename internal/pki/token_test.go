@@ -2,6 +2,7 @@ package pki
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -23,6 +24,13 @@ func TestADamagedTokenIsRefused(t *testing.T) {
 				t.Errorf("%s passes", damaged)
 			}
 		}
+	}
+}
+
+func TestALaterTokenIsRefusedAsSuch(t *testing.T) {
+	_, err := ParseToken(strings.Replace(sample.String(), TokenPrefix, "kerf2.", 1))
+	if err == nil || !strings.Contains(err.Error(), "newer Kerf") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -13,86 +14,128 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/kerf-hpc/kerf/internal/api"
-	"github.com/kerf-hpc/kerf/internal/bus"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/internal/pki"
 )
 
-const (
-	handshakeLimit = 10 * time.Second
-	// joinPatience is how long a host's first start waits for a server.
-	joinPatience = 30 * time.Second
-)
-
-// stranger knows a cluster's CA, and shows no certificate.
-type stranger string
-
-func (s stranger) Authority() string           { return string(s) }
-func (stranger) Certificate() *tls.Certificate { return &tls.Certificate{} }
+// joinPatience is how long a host's first start waits for a server.
+const joinPatience = 30 * time.Second
 
 // Join makes sure that the host has a certificate. The token, which may be nil, is needed only for its first.
-// A later one only tells it of more servers.
+// A later one tells it of more servers, or of a CA that it has missed. One from a former CA is passed over,
+// since a unit or an image gives the same token at every start.
 func (id *Identity) Join(ctx context.Context, token *pki.Token) error {
-	switch joined := id.Joined(); {
-	case joined && token == nil:
-		return nil
-	case joined && token.Authority != id.Authority():
-		return errors.New("the folder belongs to another cluster than the token: leave the token out, or give a new folder with --dir")
-	case joined:
-		return id.Update(func(p *Papers) { p.Servers = addresses(slices.Concat(p.Servers, token.Servers)) })
-	case token == nil:
+	switch papers := id.Papers(); {
+	case !id.Joined() && token == nil:
 		return errors.New(`this host has not joined a cluster: give --join a token from "kerf token" on a server`)
-	}
-	// The key is stored first, so that a host that misses the answer can ask again under its name.
-	if err := id.Update(func(p *Papers) { p.Role, p.Founding = token.Role, false }); err != nil {
-		return err
+	case !id.Joined():
+		// The key is stored first, so that a host that misses the answer can ask again under its name.
+		if err := id.Update(func(p *Papers) { p.Role, p.Founding = token.Role, false }); err != nil {
+			return err
+		}
+	case token == nil || papers.HasLeft(token.Authority):
+		return nil
+	case token.Authority == id.Authority():
+		return id.Update(func(p *Papers) { p.Servers = addresses(slices.Concat(p.Servers, token.Servers)) })
+	case cmp.Or(token.Origin, token.Authority) != papers.origin():
+		return errors.New("the folder belongs to another cluster than the token: leave the token out, or give a new folder with --dir")
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinPatience)
 	defer cancel()
 	return clusterapi.Persist(ctx, func() error { return id.enroll(ctx, token) })
 }
 
-// enroll asks once for a certificate. It comes as a stranger, so it works after the last one has expired.
+// IsRefusal reports whether an error is the leader's word that a host is no member.
+func IsRefusal(err error) bool {
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && refusal.Code == api.Unauthorized
+}
+
+// Renew asks the leader, through any of these servers, for a new certificate. It so finds out whether this host is still a member.
+func (id *Identity) Renew(ctx context.Context, servers []string) error {
+	return id.applyAsStranger(ctx, addresses(servers), id.Authority(), "")
+}
+
+// enroll asks once for a certificate.
 func (id *Identity) enroll(ctx context.Context, token *pki.Token) error {
-	papers, authority := id.Papers(), id.Authority()
-	request, err := pki.Apply(papers.Name, papers.Key)
-	if err != nil {
-		return err
+	papers := id.Papers()
+	if token == nil || papers.HasLeft(token.Authority) {
+		return id.Renew(ctx, papers.Servers)
 	}
-	application, servers := clusterapi.Application{Request: request}, papers.Servers
-	if token != nil {
-		application.Secret, authority = token.Secret, token.Authority
-		servers = addresses(slices.Concat(servers, token.Servers))
-	}
-	alias, where := "_"+rand.Text(), strings.Join(servers, ", ")
-	conn, err := dial(servers, stranger(authority), alias, nats.UserInfo(alias, ""), nats.NoReconnect())
+	return id.applyAsStranger(ctx, addresses(slices.Concat(papers.Servers, token.Servers)), token.Authority, token.Secret)
+}
+
+// applyAsStranger shows no certificate, so it works after the last one has expired.
+func (id *Identity) applyAsStranger(ctx context.Context, servers []string, authority, secret string) error {
+	var strangers []string
+	alias := "_" + rand.Text()
+	conn, err := dialer{
+		credentials: func() pki.Fixed { return pki.Fixed{Trusts: authority, Shows: &tls.Certificate{}} },
+		onStranger:  func(address string) { strangers = append(strangers, address) },
+	}.connect(servers, alias, nats.UserInfo(alias, ""), nats.NoReconnect())
 	switch {
-	case errors.Is(err, pki.ErrStranger):
-		return fmt.Errorf("the server at %s belongs to another cluster: make a new token there", where)
+	case err != nil && len(strangers) > 0:
+		return fmt.Errorf("the server at %s belongs to another cluster, or has been restored to an earlier CA: make a new token there", strings.Join(strangers, ", "))
 	case err != nil:
-		return api.Errorf(api.Unavailable, "cannot reach a server at %s: %v; check that it runs, and that no firewall is in the way", where, err)
+		return api.Errorf(api.Unavailable, "cannot reach a server at %s: %v; check that it runs, and that no firewall is in the way", strings.Join(servers, ", "), err)
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
-	defer cancel()
-	admission, err := clusterapi.Ask(ctx, conn, alias, clusterapi.Join, application)
+	admission, err := id.apply(ctx, conn, alias, authority, secret)
 	if err != nil {
 		return err
 	}
-	return id.Update(func(p *Papers) {
-		p.Certificate, p.Authority, p.Role = admission.Certificate, admission.Authority, admission.Role
-		p.Servers = addresses(admission.Roster.Servers)
+	return id.accept(admission)
+}
+
+func (id *Identity) apply(ctx context.Context, conn *nats.Conn, sender, authority, secret string) (admission clusterapi.Admission, err error) {
+	papers := id.Papers()
+	request, err := pki.Apply(papers.Name, papers.Key)
+	if err != nil {
+		return admission, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
+	defer cancel()
+	admission, err = clusterapi.Ask(ctx, conn, sender, clusterapi.Join, clusterapi.Application{
+		Version: clusterapi.JoinVersion, Format: clusterapi.StoreFormat, Request: request, Secret: secret, Trusts: authority,
 	})
+	if err == nil && admission.Version > clusterapi.JoinVersion {
+		err = fmt.Errorf("the server's answer has version %d, and this Kerf reads up to %d: upgrade this host", admission.Version, clusterapi.JoinVersion)
+	}
+	return admission, err
+}
+
+func (id *Identity) accept(admission clusterapi.Admission) error {
+	if id.Papers().HasLeft(pki.Hash(admission.Authority)) {
+		return errors.New("the server offers a CA that this host has left")
+	}
+	return id.Update(func(p *Papers) {
+		p.Adopt(admission.Certificate, admission.Authority, admission.Former)
+		p.Role, p.Servers = admission.Role, addresses(admission.Roster.Servers)
+	})
+}
+
+// Move takes a certificate from the incoming CA, unless the host has one, and then tells the leader that it has.
+// Both go over the member's own connection. A thief of the old CA's key cannot stand in the middle of that,
+// for want of the member's key, so the leader counts no host that has been led astray.
+func (id *Identity) Move(ctx context.Context, conn *nats.Conn, incoming string) error {
+	name := id.Papers().Name
+	if trusted := id.Authority(); trusted != incoming {
+		admission, err := id.apply(ctx, conn, name, trusted, "")
+		if err != nil {
+			return err
+		}
+		if err := id.accept(admission); err != nil {
+			return err
+		}
+	}
+	if err := id.store(); err != nil {
+		return err
+	}
+	_, err := id.apply(ctx, conn, name, id.Authority(), "")
+	return err
 }
 
 // addresses drops free seats and repeats.
 func addresses(servers []string) []string {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(servers))), func(s string) bool { return s == "" })
-}
-
-func dial(servers []string, credentials pki.Credentials, name string, more ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect(strings.Join(servers, ","), append([]nats.Option{
-		nats.Secure(pki.ToServer(credentials)), nats.TLSHandshakeFirst(), nats.Timeout(handshakeLimit),
-		nats.CustomInboxPrefix(bus.Inbox.For(name)), nats.IgnoreDiscoveredServers(),
-	}, more...)...)
 }

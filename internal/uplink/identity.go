@@ -2,11 +2,13 @@
 package uplink
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io/fs"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,8 +27,36 @@ type Papers struct {
 	Certificate []byte   `json:"certificate,omitempty"`
 	Authority   []byte   `json:"authority,omitempty"`
 	Servers     []string `json:"servers,omitempty"`
+	// Former holds the Hash of each CA that the cluster has given up, beginning with its first. None is ever trusted again.
+	Former []string `json:"former,omitempty"`
+	// Peers names the servers' keys, on a server.
+	Peers []string `json:"peers,omitempty"`
 	// Founding marks a server that is yet to enter itself in the journal as the cluster's only one.
 	Founding bool `json:"founding,omitempty"`
+}
+
+// Adopt takes a certificate, and from then on trusts its CA alone.
+func (p *Papers) Adopt(certificate, authority []byte, former []string) {
+	if p.Authority != nil && !bytes.Equal(p.Authority, authority) {
+		former = append(slices.Clip(former), pki.Hash(p.Authority))
+	}
+	for _, hash := range former {
+		if !p.HasLeft(hash) {
+			p.Former = append(slices.Clip(p.Former), hash)
+		}
+	}
+	p.Certificate, p.Authority = certificate, authority
+}
+
+// HasLeft reports whether the CA with this hash is a former one.
+func (p Papers) HasLeft(authority string) bool { return slices.Contains(p.Former, authority) }
+
+// origin names the cluster, by its first CA.
+func (p Papers) origin() string {
+	if len(p.Former) > 0 {
+		return p.Former[0]
+	}
+	return pki.Hash(p.Authority)
 }
 
 // Identity keeps a host's papers on disk. It implements pki.Credentials.
@@ -86,6 +116,16 @@ func (id *Identity) Update(change func(*Papers)) error {
 	err = durable.Save(id.path, identityFormat, next)
 	id.stored = err == nil
 	return err
+}
+
+// store writes the papers, if the disk has refused an earlier Update.
+func (id *Identity) store() error { return id.Update(func(*Papers) {}) }
+
+// credentials returns a CA and a certificate that belong together, even while the host moves to another CA.
+func (id *Identity) credentials() pki.Fixed {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return pki.Fixed{Trusts: pki.Hash(id.papers.Authority), Shows: id.chain}
 }
 
 // Authority returns the hash of the CA's certificate.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 
-	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/bus"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/internal/momapi"
@@ -32,14 +32,22 @@ const (
 type Link struct {
 	Conn *nats.Conn
 
-	id      *Identity
-	token   *pki.Token
-	log     *slog.Logger
-	level   *slog.LevelVar
-	asking  sync.Mutex // guards pool
-	pool    []string
-	news    chan struct{} // the list of servers may have changed
-	refused chan struct{} // a server would not let this host in
+	id       *Identity
+	token    *pki.Token
+	log      *slog.Logger
+	level    *slog.LevelVar
+	warnings rate.Sometimes // of servers that are not the cluster's
+	asking   sync.Mutex     // guards pool and moved
+	pool     []string
+	moved    move
+	news     chan struct{} // the list of servers may have changed
+	refused  chan struct{} // a server would not let this host in
+}
+
+// move is the last change of the CA of which this host has told the leader.
+type move struct {
+	authority  string
+	reconnects uint64 // of the connection, by then
 }
 
 // Dial returns at once, even if no server answers. With a token, a host that the cluster has lost joins again.
@@ -47,12 +55,13 @@ type Link struct {
 func Dial(id *Identity, token *pki.Token, log *slog.Logger, level *slog.LevelVar) (*Link, error) {
 	papers := id.Papers()
 	l := &Link{id: id, token: token, log: log, level: level, pool: papers.Servers, news: make(chan struct{}, 1), refused: make(chan struct{}, 1)}
+	l.warnings.Interval = checkEvery
 	connected := func(conn *nats.Conn) {
 		log.Info("connected", "server", conn.ConnectedAddr())
 		nudge(l.news)
 	}
 	var err error
-	l.Conn, err = dial(l.pool, id, papers.Name,
+	l.Conn, err = dialer{id.credentials, l.warnOfStranger}.connect(l.pool, papers.Name,
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.CustomReconnectDelay(backOff),
 		nats.ReconnectBufSize(-1), // what was not sent is stale by the time it could be
 		nats.FlusherTimeout(handshakeLimit), nats.ReconnectOnFlusherError(),
@@ -85,6 +94,12 @@ func (l *Link) ping(host string) {
 			_ = l.Conn.ForceReconnect() // fails only on a closed connection
 		}
 	}
+}
+
+func (l *Link) warnOfStranger(address string) {
+	l.warnings.Do(func() {
+		l.log.Warn("refusing a server that is not under this host's CA; if it was restored from an old backup, see docs/security.md", "server", address)
+	})
 }
 
 func (l *Link) moveOn(msg *nats.Msg) {
@@ -122,7 +137,7 @@ func (l *Link) Keep(ctx context.Context) error {
 		if admitted = admitted || l.Conn.IsConnected(); doubted || l.id.Due(time.Now()) {
 			// A server that is still loading refuses members too. Only the leader's word counts.
 			err = l.id.enroll(ctx, l.token)
-			if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.Unauthorized {
+			if IsRefusal(err) {
 				return err
 			}
 		}
@@ -150,22 +165,44 @@ func (l *Link) Keep(ctx context.Context) error {
 	}
 }
 
-// Roster asks for the list of servers, and from then on reconnects to those.
+// Roster asks for the list of servers, and from then on reconnects to those. It takes part in a change of the CA.
 func (l *Link) Roster(ctx context.Context) (clusterapi.Roster, error) {
 	l.asking.Lock()
 	defer l.asking.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, retryAfter)
+	brief, cancel := context.WithTimeout(ctx, retryAfter)
 	defer cancel()
-	roster, err := clusterapi.Ask(ctx, l.Conn, l.id.Papers().Name, clusterapi.GetRoster, clusterapi.RosterQuery{})
+	roster, err := clusterapi.Ask(brief, l.Conn, l.id.Papers().Name, clusterapi.GetRoster, clusterapi.RosterQuery{})
 	if err != nil {
 		return roster, err
 	}
 	l.level.Set(roster.LogLevel)
-	servers := addresses(roster.Servers)
+	return roster, errors.Join(l.followServers(addresses(roster.Servers)), l.followTrust(ctx, roster.Trust))
+}
+
+func (l *Link) followTrust(ctx context.Context, trust clusterapi.Trust) error {
+	if l.id.Papers().Role == "server" {
+		if err := l.id.Update(func(p *Papers) { p.Peers = trust.Keys }); err != nil {
+			return err
+		}
+	}
+	// After a reconnection the leader is told again, since it may have been restored from a backup.
+	now := move{trust.Incoming, l.Conn.Stats().Reconnects}
+	if trust.Incoming == "" || l.moved == now {
+		return nil
+	}
+	if err := l.id.Move(ctx, l.Conn, trust.Incoming); err != nil {
+		return err
+	}
+	l.log.Info("this host has moved to the new CA", "ca", l.id.Authority())
+	l.moved = now
+	return nil
+}
+
+func (l *Link) followServers(servers []string) error {
 	if slices.Equal(servers, l.pool) {
-		return roster, nil
+		return nil
 	}
 	l.log.Info("the list of servers has changed", "servers", servers)
 	l.pool = servers
-	return roster, errors.Join(l.Conn.SetServerPool(servers), l.id.Update(func(p *Papers) { p.Servers = servers }))
+	return errors.Join(l.Conn.SetServerPool(servers), l.id.Update(func(p *Papers) { p.Servers = servers }))
 }

@@ -43,6 +43,8 @@ type door struct {
 
 	mu      sync.Mutex
 	members members.Registry
+	own     pki.Credentials
+	peers   []string // the keys of the cluster's servers
 	visits  map[string][]visit
 }
 
@@ -58,7 +60,7 @@ var errLoading = errors.New("this server is still loading its journal")
 // unless there are other servers to try, and then come in at a steady rate.
 func (d *door) usher(serving context.Context, others bool) func(*tls.ClientHelloInfo) (*tls.Config, error) {
 	turns := rate.NewLimiter(rate.Limit(handshakesPerCore*runtime.NumCPU()), handshakesAtOnce)
-	return func(*tls.ClientHelloInfo) (*tls.Config, error) {
+	return func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		ctx, cancel := context.WithTimeout(serving, longestWait)
 		defer cancel()
 		if !others {
@@ -69,11 +71,38 @@ func (d *door) usher(serving context.Context, others bool) func(*tls.ClientHello
 		}
 		select {
 		case <-d.open:
-			return nil, turns.Wait(ctx)
 		default:
 			return nil, errLoading
 		}
+		if err := turns.Wait(ctx); err != nil {
+			return nil, err
+		}
+		return d.greet(pki.Trusted(hello))
 	}
+}
+
+// greet returns the configuration for a host that trusts another of the cluster's CAs than this server does, or else nil.
+// Under a CA that has been given up a host can only ask to join, and so learns why it is out.
+func (d *door) greet(trusted string) (*tls.Config, error) {
+	d.mu.Lock()
+	registry, own := d.members, d.own
+	d.mu.Unlock()
+	authority, found := registry.Outgoing() // for a host that names none
+	switch {
+	case trusted == "":
+	case trusted == registry.Authority.Hash() && trusted != own.Authority(): // this server is about to move
+		authority, found = registry.Authority, true
+	default:
+		authority, found = registry.FormerAuthority(trusted)
+	}
+	if !found {
+		return nil, nil
+	}
+	credentials, err := pki.Authority(authority).Adopt(own.Certificate(), time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return pki.FromHosts(credentials), nil
 }
 
 // Check implements server.Authentication.
@@ -97,7 +126,7 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 		user.ConnectionDeadline = time.Now().Add(strangerStay)
 	default:
 		certificate := state.PeerCertificates[0]
-		host, ok := d.admit(certificate, c.GetID())
+		host, ok := d.admit(certificate, state.PeerCertificates[1], c.GetID()) // pki.Verify has seen that there are two
 		if !ok {
 			return false
 		}
@@ -113,7 +142,7 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 
 func rights(host members.Host) *server.Permissions {
 	name := host.Name
-	publish := []string{bus.Ask.For(name), bus.Roster.For(name), bus.Ping.For(name)}
+	publish := []string{bus.Ask.For(name), bus.Roster.For(name), bus.Ping.For(name), bus.Join.For(name)}
 	subscribe := []string{beneath(bus.Inbox, name), bus.Leader, bus.Servers, bus.Elsewhere, bus.LogLevel}
 	if host.Role == members.Mom {
 		publish = append(publish, bus.Report.For(name), beneath(bus.Answer, name))
@@ -131,11 +160,11 @@ func permit(publish, subscribe []string) *server.Permissions {
 
 func beneath(family bus.Subject, host string) string { return family.For(host) + ".>" }
 
-func (d *door) admit(certificate *x509.Certificate, client uint64) (members.Host, bool) {
+func (d *door) admit(certificate, authority *x509.Certificate, client uint64) (members.Host, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	host := d.members.Hosts[certificate.Subject.CommonName]
-	if host.Key != pki.KeyOf(certificate) {
+	if host.Key != pki.KeyOf(certificate) || d.members.HasGivenUp(pki.Hash(authority.Raw)) {
 		return host, false
 	}
 	if d.visits == nil {
@@ -169,6 +198,9 @@ func (b *Broker) Admit(registry members.Registry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.members = registry
+	if b.network != nil {
+		d.own = b.network.Own
+	}
 	d.opening.Do(func() { close(d.open) })
 	for name, visits := range d.visits {
 		d.visits[name] = slices.DeleteFunc(visits, func(v visit) bool {
@@ -181,21 +213,34 @@ func (b *Broker) Admit(registry members.Registry) {
 	}
 }
 
-// peerTLS serves both ends of a route. It takes any server that is not known to be retired,
-// since one that has been away must be able to learn of new ones.
+// TrustPeers names the keys of the cluster's servers.
+func (b *Broker) TrustPeers(keys []string) {
+	b.door.mu.Lock()
+	defer b.door.mu.Unlock()
+	b.door.peers = keys
+}
+
+// peerTLS serves both ends of a route. It takes a server whose key it knows, whatever its CA, so that servers
+// change the CA one by one, and the old one's key opens nothing here from the first moment. Under its own CA
+// it takes any server that is not known to be retired, since one that has been away must be able to learn of new ones.
 func (d *door) peerTLS(n *Network) *tls.Config {
 	config := pki.ToServer(n.Own)
 	isServer := config.VerifyConnection
 	config.VerifyConnection = func(state tls.ConnectionState) error {
-		if err := isServer(state); err != nil {
-			return err
+		if len(state.PeerCertificates) == 0 {
+			return pki.ErrStranger
 		}
+		key := pki.KeyOf(state.PeerCertificates[0])
 		d.mu.Lock()
-		defer d.mu.Unlock()
-		if slices.Contains(d.members.Retired, pki.KeyOf(state.PeerCertificates[0])) {
+		retired, known := slices.Contains(d.members.Retired, key), slices.Contains(d.peers, key)
+		d.mu.Unlock()
+		switch {
+		case retired:
 			return errors.New("the server has been revoked")
+		case known:
+			return nil
 		}
-		return nil
+		return isServer(state)
 	}
 	return config
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -41,18 +42,20 @@ type site struct {
 	*Broker
 	authority pki.Authority
 	registry  members.Registry
+	own       *credentials
 }
 
 func newSite(t *testing.T, replicated bool) *site {
 	s := &site{authority: must(pki.NewAuthority(time.Now()))}
-	own := s.issue(s.authority, "server", members.Server, time.Now())
+	s.own = new(s.issue(s.authority, "server", members.Server, time.Now()))
+	s.registry.Authority = members.Authority(s.authority)
 	for attempt := 0; ; attempt++ {
 		address := fmt.Sprint("127.0.0.1:", 10000+2*mathrand.N(5000))
 		var cluster Cluster
 		if replicated {
 			cluster.Servers = []string{address, address, ""} // NATS insists on a route
 		}
-		s.Broker = New(&Network{Listen: address, Advertise: address, Own: own}, slog.New(slog.DiscardHandler))
+		s.Broker = New(&Network{Listen: address, Advertise: address, Own: s.own}, slog.New(slog.DiscardHandler))
 		if err := s.Start(t.TempDir(), cluster); err == nil {
 			t.Cleanup(s.Stop)
 			return s
@@ -87,7 +90,7 @@ func (s *site) nobody() credentials {
 }
 
 func (s *site) connect(t *testing.T, own credentials, more ...nats.Option) (*nats.Conn, error) {
-	conn, err := nats.Connect(s.network.Listen, append(more, nats.Secure(pki.ToServer(own)), nats.TLSHandshakeFirst(), nats.NoReconnect(),
+	conn, err := nats.Connect(s.network.Listen, append(more, nats.Secure(pki.FromMember(own)), nats.TLSHandshakeFirst(), nats.NoReconnect(),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
 	t.Cleanup(conn.Close)
 	return conn, err
@@ -208,7 +211,64 @@ func TestAHostThatComesWhileTheOnlyServerLoadsWaitsForIt(t *testing.T) {
 		}
 	}
 	time.AfterFunc(10*time.Millisecond, func() { close(d.open) })
-	if _, err := d.usher(t.Context(), false)(nil); err != nil {
+	if _, err := d.usher(t.Context(), false)(&tls.ClientHelloInfo{}); err != nil {
 		t.Error(err)
+	}
+}
+
+// beginChange gives the site a new CA, and its server a certificate from that. No connection may be in the making.
+func (s *site) beginChange() {
+	former := []members.Authority{members.Authority(s.authority)}
+	s.authority = must(pki.NewAuthority(time.Now()))
+	*s.own = s.issue(s.authority, "server", members.Server, time.Now())
+	s.change(members.Change{Begin: &members.Succession{Authority: members.Authority(s.authority), Former: former}})
+}
+
+func TestTheOldCAServesHostsUntilTheChangeIsFinished(t *testing.T) {
+	s := newSite(t, false)
+	old := s.authority
+	s.beginChange()
+	moved, unmoved := s.member("cn1", members.Mom), s.enrol(s.issue(old, "cn2", members.Mom, time.Now()), members.Mom)
+	unmoved.authority = pki.Hash(old.Certificate)
+	unlisted := s.issue(old, "cn1", members.Mom, time.Now())
+	unlisted.authority = unmoved.authority
+	for _, finished := range []bool{false, true} {
+		s.change(members.Change{Finish: finished})
+		for name, test := range map[string]struct {
+			config *tls.Config
+			getsIn bool
+		}{
+			"a host that has moved":            {pki.FromMember(moved), true},
+			"a host that has not":              {pki.FromMember(unmoved), !finished},
+			"a host that names no CA":          {pki.ToServer(unmoved), !finished},
+			"a member's name with another key": {pki.FromMember(unlisted), false},
+		} {
+			conn, err := nats.Connect(s.network.Listen, nats.Secure(test.config), nats.TLSHandshakeFirst(), nats.NoReconnect())
+			conn.Close()
+			if (err == nil) != test.getsIn {
+				t.Errorf("%s, with the change finished: %t, got %v", name, finished, err)
+			}
+		}
+	}
+}
+
+func TestServersKnowEachOtherByKeyWhileTheCAChanges(t *testing.T) {
+	s := &site{Broker: New(nil, slog.New(slog.DiscardHandler)), authority: must(pki.NewAuthority(time.Now())), own: &credentials{}}
+	lagging, unlisted := s.member("b:1", members.Server), s.issue(s.authority, "b:1", members.Server, time.Now())
+	s.TrustPeers(s.registry.ServerKeys())
+	s.beginChange()
+	verify := s.door.peerTLS(&Network{Own: s.own}).VerifyConnection
+	for name, test := range map[string]struct {
+		who    credentials
+		getsIn bool
+	}{
+		"a server that has yet to move":   {lagging, true},
+		"another key under the old CA":    {unlisted, false},
+		"an unknown server under the new": {s.issue(s.authority, "c:1", members.Server, time.Now()), true},
+	} {
+		chain := []*x509.Certificate{test.who.chain.Leaf, must(x509.ParseCertificate(test.who.chain.Certificate[1]))}
+		if err := verify(tls.ConnectionState{PeerCertificates: chain}); (err == nil) != test.getsIn {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
 // shutdownGrace is the seconds from SIGTERM to SIGKILL when the whole cluster stops.
@@ -74,25 +75,81 @@ func (c *Core) ChangeMembers(_ context.Context, decide func(members.Registry) (m
 
 // RemoveHost forgets a host, once the runs that it had a part in have ended.
 func (c *Core) RemoveHost(ctx context.Context, name string) error {
-	for removed := false; ; {
+	return c.dropHosts(ctx, []string{name}, (*state.State).RemoveHost)
+}
+
+// RetireHosts is RemoveHost for former members, whose settings are kept for their return. It passes over one that is back already.
+func (c *Core) RetireHosts(ctx context.Context, names []string) error {
+	return c.dropHosts(ctx, names, func(s *state.State, now int64, name string) bool {
+		return s.Members().Role(name) != "" || s.RetireHost(now, name)
+	})
+}
+
+// dropHosts calls drop for each host until that reports success, which it does once the host has no runs.
+func (c *Core) dropHosts(ctx context.Context, names []string, drop func(s *state.State, now int64, name string) bool) error {
+	const hostsAtOnce = 100 // so that other requests get their turn
+	for len(names) > 0 {
 		l, err := c.leading()
 		if err != nil {
 			return err
 		}
-		err = l.change(func(now int64) error {
-			delete(l.heard, name)
-			if removed = l.state.RemoveHost(now, name); !removed {
-				l.markDown(now, name)
+		var busy []string
+		for some := range slices.Chunk(names, hostsAtOnce) {
+			err := l.change(func(now int64) error {
+				for _, name := range some {
+					if !drop(l.state, now, name) {
+						l.markDown(now, name)
+						busy = append(busy, name)
+					}
+					if l.state.Host(name) == nil {
+						delete(l.heard, name)
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return err
 			}
+		}
+		if len(busy) == 0 {
 			return nil
+		}
+		err = c.until(ctx, func(l *leader) bool {
+			return !slices.ContainsFunc(busy, func(name string) bool {
+				h := l.state.Host(name)
+				return h != nil && h.Down && len(l.state.RunsOn(name)) > 0
+			})
 		})
-		if err != nil || removed {
+		if err != nil {
 			return err
 		}
-		if err := c.until(ctx, func(l *leader) bool { return len(l.state.RunsOn(name)) == 0 }); err != nil {
-			return err
-		}
+		names = busy
 	}
+	return nil
+}
+
+// Presence is what the leader knows of a compute host's daemon.
+type Presence struct {
+	Up    bool // it has reported to this leader, and is not down
+	Build string
+}
+
+// Presence describes each of the hosts.
+func (c *Core) Presence(names []string) ([]Presence, error) {
+	l, err := c.leading()
+	if err != nil {
+		return nil, err
+	}
+	hosts := make([]Presence, len(names))
+	err = l.view(func(int64) error {
+		for i, name := range names {
+			if h := l.state.Host(name); h != nil {
+				hosts[i] = Presence{Up: !h.Down && l.heard[name] != 0, Build: h.Build}
+			}
+		}
+		return nil
+	})
+	return hosts, err
 }
 
 // Summary counts hosts and jobs.
