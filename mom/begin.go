@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +19,6 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/internal/shepherd"
-	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -46,7 +45,7 @@ func (r *run) begin(ctx context.Context, script []byte) {
 	defer close(r.begun)
 	l := &launch{run: r, ctx: ctx, script: script}
 	steps := []func() error{
-		r.unpack, l.awaitHost, l.takeResources, l.findUser, l.checkSpool, l.makeFolders, l.writeRecord, l.confine, l.writeGPUFile,
+		r.unpack, l.checkUnspent, l.awaitHost, l.takeResources, l.findUser, l.checkSpool, l.makeFolders, l.writeRecord, l.confine, l.writeGPUFile,
 		l.hook(hooks.ExecJobBegin), l.hook(hooks.ExecJobPrologue), l.describe, l.launchHook, l.startShepherd,
 	}
 	for _, step := range steps {
@@ -158,12 +157,12 @@ func (l *launch) makeFolders() error {
 	if err := errors.Join(os.RemoveAll(l.plan.Folder), os.Mkdir(l.plan.Folder, 0o700)); err != nil {
 		return err
 	}
-	nodes, err := momapi.Nodes(l.job)
+	nodes, err := momapi.NodesOf(l.job)
 	if err != nil {
 		return &failure{err, job.ExitCannotStart, false}
 	}
-	l.plan.Node = max(slices.Index(nodes, l.m.host.Name), 0)
-	if err := writeReadable(l.nodeFile(), strings.Join(append(nodes, ""), "\n")); err != nil {
+	l.plan.Node = nodes.FirstLine(l.m.host.Name)
+	if err := l.writeNodeFile(nodes); err != nil {
 		return err
 	}
 	if l.tmpDir, err = l.makeTemporary(""); err != nil {
@@ -177,6 +176,14 @@ func (l *launch) makeFolders() error {
 
 // nodeFile is named as Open MPI's TM support expects.
 func (l *launch) nodeFile() string { return filepath.Join(l.plan.Folder, l.jobID()) }
+
+func (l *launch) writeNodeFile(nodes momapi.Nodes) error {
+	file, err := os.Create(l.nodeFile())
+	if err != nil {
+		return err
+	}
+	return errors.Join(nodes.Print(file), file.Chmod(0o644), file.Close())
+}
 
 // writeReadable makes a file that the job can read, whatever the daemon's umask.
 func writeReadable(path, text string) error {
@@ -192,15 +199,20 @@ func (l *launch) makeTemporary(suffix string) (string, error) {
 	if l.m.host.Emulated && l.rank > 0 {
 		path += "." + l.m.host.Name
 	}
-	err := os.Mkdir(path, 0o700)
+	err := makeTemporaryFolder(path)
 	if errors.Is(err, fs.ErrExist) {
 		path += "." + rand.Text()[:8]
-		err = os.Mkdir(path, 0o700)
+		err = makeTemporaryFolder(path)
 	}
 	if err == nil {
 		l.Temporary = append(l.Temporary, path)
 	}
 	return path, err
+}
+
+// makeTemporaryFolder does not wait for ever, since a site may have put TMPDIR on a network file system.
+func makeTemporaryFolder(path string) error {
+	return shepherd.DoWithin(shepherd.LeastToOpen, path, func() error { return os.Mkdir(path, 0o700) })
 }
 
 func (l *launch) writeRecord() error {
@@ -213,8 +225,12 @@ func (l *launch) writeRecord() error {
 		l.plan.Main = l.main()
 		l.Outputs = []string{l.plan.Main.Stdout.Path, l.plan.Main.Stderr.Path}
 	}
-	data := wire.Encode(l.record)
+	data := seal(l.record)
 	l.m.mu.Unlock()
+	err := os.WriteFile(l.m.spool.Preparing(l.ID), nil, 0o600)
+	if err != nil {
+		return err
+	}
 	return os.WriteFile(l.m.spool.Record(l.ID), data, 0o600)
 }
 
@@ -225,10 +241,17 @@ func (l *launch) startShepherd() (err error) {
 	if l.plan.Want.Stop != nil {
 		return context.Canceled
 	}
+	err = os.Remove(l.m.spool.Preparing(l.ID))
+	if err != nil {
+		return err
+	}
 	process, err := l.socket().Start(filepath.Join(l.m.bin, "kerf-shepherd"), &l.plan)
 	if errors.Is(err, fs.ErrPermission) && l.plan.View.Namespaces() != 0 {
 		return fmt.Errorf("cannot confine the job: no mount namespace in which to hide other users' processes: %w", err)
 	}
+	l.m.mu.Lock()
+	defer l.m.mu.Unlock()
 	l.process = process
+	l.clockZero = time.Now().Add(shepherd.TimeToOpen(l.plan.Want.Walltime)) // at the latest
 	return err
 }

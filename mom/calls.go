@@ -21,6 +21,9 @@ func (m *MOM) onCall(message *nats.Msg) {
 		var call momapi.Call
 		var answer wire.Raw
 		err := wire.Decode(message.Data, &call)
+		if call.Version > momapi.Version {
+			err = api.Errorf(api.InvalidRequest, "%s", m.olderThan(call.Version))
+		}
 		if err == nil {
 			answer, err = m.answer(&call)
 		}
@@ -30,7 +33,8 @@ func (m *MOM) onCall(message *nats.Msg) {
 
 func (m *MOM) answer(call *momapi.Call) (wire.Raw, error) {
 	m.mu.Lock()
-	current, r, forgotten := m.follow(call.Epoch), m.runs[call.Run], m.forgotten.has(call.Run)
+	current, r := m.follow(call.Epoch), m.runs[call.Run]
+	_, forgotten := m.forgotten.find(call.Run)
 	m.mu.Unlock()
 	switch {
 	case !current:
@@ -81,9 +85,14 @@ func requestOf(call *momapi.Call) (request shepherd.Request, err error) {
 		stdout := strings.Contains(message.Streams, "o")
 		request.Message = &shepherd.Message{Text: message.Text, Stdout: stdout, Stderr: !stdout || strings.Contains(message.Streams, "e")}
 	}
-	if request.Signal = call.Signal; call.Task != nil {
-		request.Task = new(stream.Call)
-		err = wire.Decode(call.Task, request.Task)
+	request.Signal = call.Signal
+	if call.Task == nil {
+		return request, nil
+	}
+	request.Task = new(stream.Call)
+	err = wire.DecodeUntrusted(call.Task, request.Task)
+	if request.Task.Version > stream.Version { // a shepherd of version 0.1.0 would not look
+		err = api.Errorf(api.InvalidRequest, "%v", stream.ErrNewer)
 	}
 	return request, err
 }

@@ -2,6 +2,7 @@ package mom
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"reflect"
 
@@ -15,18 +16,51 @@ import (
 // onCommand changes only what the MOM believes. Whatever takes time happens in a run's own goroutine.
 func (m *MOM) onCommand(message *nats.Msg) {
 	var command momapi.Command
-	if err := wire.Decode(message.Data, &command); err != nil {
+	err := wire.Decode(message.Data, &command)
+	if command.Version > momapi.Version {
+		m.refuse(&command)
+		return
+	} else if err != nil {
 		m.log.Error("cannot read a command", "cause", err)
 		return
 	}
 	for _, id := range m.obey(&command) {
-		os.Remove(m.spool.Record(id)) // first, as a record without a result is a job that never began
+		os.Remove(m.spool.Preparing(id))
 		os.Remove(m.spool.Result(id))
+		os.Remove(m.spool.Record(id))
 	}
-	err := m.highest.write()
+	err = m.highest.write()
 	if err != nil {
 		m.log.Error("cannot store the highest job number", "cause", err)
 	}
+}
+
+func (m *MOM) olderThan(spoken int) string {
+	return fmt.Sprintf("the server speaks version %d, and the MOM of %s only %d; upgrade Kerf on that host", spoken, m.host.Name, momapi.Version)
+}
+
+// refuse does nothing of what a command of a newer version asks. It takes the host out of service, which
+// tells the admin why, and hands back a job that was to start.
+func (m *MOM) refuse(command *momapi.Command) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if cause := m.olderThan(command.Version); cause != m.unheeded {
+		m.unheeded = cause
+		m.log.Error("refusing the server's commands", "cause", cause)
+		m.news.addHost()
+	}
+	if start := command.Start; start != nil && start.Want.ID.Run > 0 && m.runs[start.Want.ID] == nil {
+		m.endUnbegun(momapi.RunStatus{ID: start.Want.ID, Phase: momapi.Ended, Status: job.ExitRetry, Retry: true, Comment: m.unheeded})
+	}
+}
+
+// endUnbegun reports the end of a run for which nothing was started. The caller holds the lock.
+func (m *MOM) endUnbegun(status momapi.RunStatus) {
+	r := m.newRun(momapi.Want{ID: status.ID})
+	r.status = status
+	close(r.begun)
+	m.runs[r.ID] = r
+	m.news.addRun(r.ID)
 }
 
 // obey returns the runs whose files are to be removed.
@@ -36,7 +70,8 @@ func (m *MOM) obey(command *momapi.Command) (forgotten []job.RunID) {
 	if m.ctx.Err() != nil || !m.follow(command.Epoch) {
 		return nil
 	}
-	if command.Introduce {
+	if command.Introduce || m.unheeded != "" {
+		m.unheeded = ""
 		m.news.addHost()
 	}
 	if command.Config != nil {
@@ -51,7 +86,7 @@ func (m *MOM) obey(command *momapi.Command) (forgotten []job.RunID) {
 	for _, id := range command.Forget {
 		if r := m.runs[id]; r == nil || r.status.Phase == momapi.Ended {
 			delete(m.runs, id)
-			m.forgotten.add(id)
+			m.forgotten.add(id, r)
 			forgotten = append(forgotten, id)
 		}
 	}
@@ -98,11 +133,7 @@ func (m *MOM) heed(want momapi.Want) {
 	case r != nil:
 		r.heed(want)
 	case want.Stop != nil:
-		r = m.newRun(want)
-		r.status = stoppedEarly(want)
-		close(r.begun)
-		m.runs[want.ID] = r
-		m.news.addRun(want.ID)
+		m.endUnbegun(stoppedEarly(want))
 	}
 }
 
@@ -110,7 +141,6 @@ func (m *MOM) start(start *momapi.Start) {
 	id := start.Want.ID
 	m.highest.raise(id.Job.Seq)
 	switch {
-	case m.forgotten.has(id):
 	case m.runs[id] != nil || start.Want.Stop != nil:
 		m.heed(start.Want)
 	case start.ConfigRevision > m.config.Revision:
@@ -118,6 +148,9 @@ func (m *MOM) start(start *momapi.Start) {
 	default:
 		r := m.newRun(start.Want)
 		r.Launch = start.Launch
+		if stone, found := m.forgotten.find(id); found {
+			r.spent = &stone
+		}
 		var starting context.Context
 		starting, r.abort = context.WithCancel(m.ctx)
 		m.runs[id] = r

@@ -68,6 +68,17 @@ func (p *corePool) count(cores []int, change int) {
 	}
 }
 
+// holding returns the cores that have any of some hardware threads.
+func (p *corePool) holding(cpus []int) []int {
+	var cores []int
+	for i, core := range p.cores {
+		if slices.ContainsFunc(core.CPUs, func(cpu int) bool { return slices.Contains(cpus, cpu) }) {
+			cores = append(cores, i)
+		}
+	}
+	return cores
+}
+
 // cpus returns the hardware threads of some cores.
 func (p *corePool) cpus(cores []int) []int {
 	var cpus []int

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,25 +19,12 @@ import (
 
 const cleanPatience = 20 * time.Second
 
-// shepherdPatience is how long after its grace a stopped job's shepherd may take. One that is opening
-// an output file on a hung file system heeds nothing.
-var shepherdPatience = 30 * time.Second
-
-func (r *run) killShepherd() {
-	<-r.begun
-	r.m.mu.Lock()
-	defer r.m.mu.Unlock()
-	if r.process != nil && r.status.Phase != momapi.Ended && r.m.ctx.Err() == nil && r.process.Kill() == nil {
-		r.status.Revision = r.want.Revision
-	}
-}
-
 // attend follows a run to its end, unless ctx ends first.
 func (r *run) attend(ctx context.Context) {
 	var last shepherd.Status
 	if r.failure == nil {
 		var over bool
-		if last, over = r.watch(ctx); !over {
+		if last, over = r.await(ctx); !over {
 			return
 		}
 	}
@@ -60,13 +49,52 @@ func (r *run) attend(ctx context.Context) {
 	r.m.news.addRun(r.ID)
 }
 
+// await returns the job's last status: its shepherd's, or the MOM's own if it had to end the job.
+func (r *run) await(ctx context.Context) (last shepherd.Status, over bool) {
+	// A shepherd that has stored its result may be unable to exit, while a thread of it is stuck on a file.
+	if r.process == nil {
+		last, _ = shepherd.ReadResult(r.m.spool.Result(r.ID)) // explainSilence reports an error
+		if last.Outcome != shepherd.Unfinished {
+			return last, true
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	verdicts := make(chan *shepherd.Status, 1)
+	go func() {
+		verdict := r.guard(ctx)
+		cancel()
+		verdicts <- verdict
+	}()
+	last, over = r.watch(ctx)
+	cancel()
+	if over && last.Outcome != shepherd.Unfinished {
+		return last, true
+	}
+	verdict := <-verdicts
+	switch {
+	case verdict != nil && over:
+		return *verdict, true
+	case verdict != nil:
+		r.reap(func() {})
+		return *verdict, true
+	case over:
+		r.explainSilence()
+	}
+	return last, over
+}
+
 // watch returns the shepherd's last status, which is Unfinished if it died.
 func (r *run) watch(ctx context.Context) (last shepherd.Status, over bool) {
 	for ctx.Err() == nil {
 		watch, err := r.socket().Watch()
 		if errors.Is(err, shepherd.ErrGone) {
+			r.awaitUnreachable(ctx, "its shepherd's socket "+string(r.socket())+" is gone")
+			if ctx.Err() != nil {
+				break
+			}
+			last, _ = shepherd.ReadResult(r.m.spool.Result(r.ID)) // explainSilence reports an error
 			r.reap(func() {})
-			return r.result(), true
+			return last, true
 		}
 		if err == nil {
 			if last, over = r.follow(ctx, watch); over {
@@ -83,6 +111,10 @@ func (r *run) follow(ctx context.Context, watch shepherd.Watch) (last shepherd.S
 	for {
 		status, err := watch.Next()
 		switch {
+		case errors.Is(err, shepherd.ErrNewer):
+			watch.Close()
+			r.awaitUnreachable(ctx, err.Error())
+			return status, false
 		case err != nil:
 			watch.Close()
 			return status, false
@@ -97,6 +129,27 @@ func (r *run) follow(ctx context.Context, watch shepherd.Watch) (last shepherd.S
 	}
 }
 
+// awaitUnreachable lets a job go on whose shepherd lives, but cannot be spoken to. A Stop still ends it, through guard.
+func (r *run) awaitUnreachable(ctx context.Context, cause string) {
+	result := r.m.spool.Result(r.ID)
+	for looks := 0; ctx.Err() == nil; looks++ {
+		last, _ := shepherd.ReadResult(result)
+		if last.Outcome != shepherd.Unfinished || shepherd.Find(result) == nil {
+			return
+		}
+		if looks == 1 { // at first it may only have been exiting
+			r.m.log.Error("cannot follow a job until it ends", "job", r.ID, "cause", cause)
+			r.m.mu.Lock()
+			r.status.Comment = r.m.host.Name + " cannot follow it until it ends: " + cause
+			r.m.mu.Unlock()
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(lookEvery):
+		}
+	}
+}
+
 // reap waits for the shepherd's exit in the background: the end of its mount namespace takes longer than a short job.
 func (r *run) reap(awaitExit func()) {
 	process := r.process
@@ -108,15 +161,23 @@ func (r *run) reap(awaitExit func()) {
 	})
 }
 
-func (r *run) result() shepherd.Status {
-	status, err := shepherd.ReadResult(r.m.spool.Result(r.ID))
+// explainSilence finds out why a shepherd is gone without a last status. The run is
+// tried again only if it is known not to have begun: a result file may have been removed.
+func (r *run) explainSilence() {
+	_, err := shepherd.ReadResult(r.m.spool.Result(r.ID))
+	_, preparingErr := os.Lstat(r.m.spool.Preparing(r.ID))
+	r.m.mu.Lock()
+	defer r.m.mu.Unlock()
+	unbegun := errors.Is(err, fs.ErrNotExist) && r.status.Phase == momapi.Starting
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && r.process != nil:
+	case unbegun && r.process != nil:
 		r.failure = &failure{errors.New("its shepherd exited at once; is the spool full, or kerf-shepherd of another version?"), job.ExitRetry, true}
-	case errors.Is(err, fs.ErrNotExist) && !r.predatesReboot():
+	case unbegun && preparingErr == nil && !r.predatesReboot():
 		r.failure = &failure{errors.New("the MOM stopped while the job was starting"), job.ExitRetry, true}
+	case err != nil && !r.predatesReboot():
+		r.unreadResult = err
+		r.m.log.Error("cannot read how a job ended", "job", r.ID, "cause", err)
 	}
-	return status
 }
 
 func (r *run) predatesReboot() bool { return r.Incarnation != r.m.memory.Incarnation }
@@ -144,10 +205,16 @@ func (r *run) conclude(last shepherd.Status) momapi.RunStatus {
 		status.Status, status.Retry = r.failure.status, r.failure.retry
 		status.Comment = "could not start on " + r.m.host.Name + ": " + r.failure.Error()
 		r.m.log.Warn("a job could not start", "job", r.ID, "cause", r.failure.error)
+		if r.spent != nil {
+			r.markSpent(&status)
+		}
 	case last.Outcome == shepherd.Unfinished && r.predatesReboot():
 		status.Status, status.Comment = job.ExitHostLost, r.m.host.Name+" was restarted while the job ran"
 	case last.Outcome == shepherd.Unfinished:
 		status.Status, status.Comment = job.ExitHostLost, "its shepherd on "+r.m.host.Name+" was killed"
+		if r.unreadResult != nil {
+			status.Comment = "how it ended on " + r.m.host.Name + " is not known: " + r.unreadResult.Error()
+		}
 		if status.Session > 0 && len(r.Group.Dirs) == 0 {
 			_ = syscall.Kill(-int(status.Session), syscall.SIGKILL) // the most that can be found without a cgroup
 		}
@@ -186,19 +253,36 @@ func (r *run) tidy(ctx context.Context) (done bool) {
 		case <-time.After(time.Second):
 		}
 	}
-	for _, folder := range append(r.Temporary, r.m.spool.Folder(r.ID)) {
-		if err := shepherd.RemoveTree(folder); err != nil {
-			r.m.log.Error("cannot remove a job's folder", "job", r.ID, "cause", err)
-		}
+	// What takes longer goes on after the job's end has been told.
+	r.m.exits.Add(1)
+	err := shepherd.DoWithin(shepherd.RemovePatience, "its TMPDIR", func() error {
+		defer r.m.exits.Done()
+		r.removeFolders()
+		return nil
+	})
+	if err != nil {
+		r.m.log.Warn("a job's folders are still being removed", "job", r.ID, "folders", r.Temporary)
 	}
 	_ = syscall.Unlink(string(r.socket()))
 	_ = syscall.Unlink(r.m.spool.Hosts(r.ID))
 	return true
 }
 
+func (r *run) removeFolders() {
+	for _, folder := range append(slices.Clone(r.Temporary), r.m.spool.Folder(r.ID)) {
+		if err := shepherd.RemoveTree(folder); err != nil {
+			r.m.log.Error("cannot remove a job's folder", "job", r.ID, "cause", err)
+		}
+	}
+}
+
 // kill ends a run at once, outside the server's revisions.
 func (r *run) kill(ctx context.Context) {
 	want := shepherd.Want{Revision: math.MaxInt32, Stop: &shepherd.Stop{Signal: int(syscall.SIGKILL), Local: true}}
-	_, _ = r.socket().Call(shepherd.Request{Want: &want}) // attend finds out if the shepherd is gone
+	_, err := r.socket().Call(shepherd.Request{Want: &want})
+	last, _ := shepherd.ReadResult(r.m.spool.Result(r.ID))
+	if err != nil && last.Outcome == shepherd.Unfinished {
+		r.killShepherd()
+	}
 	r.attend(ctx)
 }

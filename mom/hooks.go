@@ -165,7 +165,7 @@ func (m *MOM) jobRecords() []attr.Record {
 	defer m.mu.Unlock()
 	var records []attr.Record
 	for _, r := range m.runs {
-		if r.status.Phase == momapi.Running {
+		if r.status.Phase == momapi.Running && !r.salvaged {
 			j, now := *r.job, *r.job.Run
 			now.Used, now.Session, j.Run = r.reported().Used, r.status.Session, &now
 			records = append(records, attr.Record{Name: r.jobID(), Attrs: job.Attributes.Show(&j, nil)})

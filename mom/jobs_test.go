@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
@@ -140,16 +139,6 @@ func TestAKilledShepherdTakesItsJobAlong(t *testing.T) {
 	must(0, syscall.Kill(shepherd, syscall.SIGKILL))
 	o.ends(job.ExitHostLost, "shepherd")
 	o.until("the script to die", func() bool { return gone(fmt.Sprint(script)) })
-	o.leavesNothing()
-}
-
-func TestAStuckShepherdDoesNotKeepADeletedJob(t *testing.T) {
-	defer func(usual time.Duration) { shepherdPatience = usual }(shepherdPatience)
-	shepherdPatience = time.Millisecond
-	o := emulated(t).job("echo $PPID up; exec sleep 600").start().says("up")
-	o.running()
-	must(0, syscall.Kill(must(strconv.Atoi(strings.Fields(o.output())[0])), syscall.SIGSTOP))
-	equal(t, "revision", o.delete(1).ended().Revision, 2)
 	o.leavesNothing()
 }
 

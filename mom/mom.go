@@ -46,7 +46,7 @@ type MOM struct {
 	halt    context.CancelFunc
 	leaving sync.Once
 	workers sync.WaitGroup
-	exits   sync.WaitGroup // shepherds that have given their last status
+	exits   sync.WaitGroup // shepherds that have given their last status, and the removal of folders
 
 	mu          sync.Mutex
 	memory      memory
@@ -59,6 +59,7 @@ type MOM struct {
 	runs        map[job.RunID]*run
 	forgotten   tombstones
 	news        news
+	unheeded    string // why the server's last command could not be obeyed
 }
 
 // executable lets tests say where Kerf's programs are.
@@ -159,7 +160,16 @@ func (m *MOM) Clean() error {
 	if left := m.liveRuns(); len(left) > 0 {
 		return fmt.Errorf("host %s: processes of job %s do not die; a driver or file system may be hung", m.host.Name, left[0].ID.Job)
 	}
-	m.exits.Wait()
+	exited := make(chan struct{})
+	go func() {
+		m.exits.Wait()
+		close(exited)
+	}()
+	select {
+	case <-exited:
+	case <-ctx.Done():
+		m.log.Warn("a job's files are still being removed or closed; a file system may be hung")
+	}
 	m.sweep()
 	abilities().groups.Restore()
 	return nil

@@ -3,12 +3,16 @@ package mom
 import (
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
+	"github.com/kerf-hpc/kerf/internal/shepherd"
 	"github.com/kerf-hpc/kerf/internal/stream"
+	"github.com/kerf-hpc/kerf/internal/unixsock"
+	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 func TestAStartMayComeTwiceOrLate(t *testing.T) {
@@ -18,8 +22,7 @@ func TestAStartMayComeTwiceOrLate(t *testing.T) {
 	o.start().touch("go")
 	o.ends(0, "")
 	o.start().leavesNothing()
-	o.start().settle()
-	equal(t, "runs", len(o.runs), 0)
+	o.start().await("the answer", func(s momapi.RunStatus) bool { return s.Spent })
 	equal(t, "starts", string(must(os.ReadFile(o.dir+"/starts"))), "x\n")
 }
 
@@ -85,17 +88,6 @@ func TestCleanKillsAndTheNextMOMReports(t *testing.T) {
 	o.leavesNothing()
 }
 
-func TestADamagedRecordMakesANewIncarnation(t *testing.T) {
-	t.Parallel()
-	o := emulated(t).job("").start()
-	o.ended()
-	before := o.last.Incarnation
-	o.stop()
-	must(0, os.Truncate(o.mom.spool.Record(o.id), 10))
-	o.up()
-	equal(t, "same incarnation", o.last.Incarnation == before, false)
-}
-
 func TestASuspendedJobStandsStillAndSoDoesItsClock(t *testing.T) {
 	t.Parallel()
 	o := emulated(t).job("while :; do echo tick; sleep .02; done")
@@ -156,4 +148,85 @@ func TestAHostKnowsItsHighestJobAfterAReboot(t *testing.T) {
 	s.up()
 	equal(t, "highest job", s.last.HighestJob, 41)
 	equal(t, "abilities", s.last.Abilities, momapi.AllAbilities)
+}
+
+// startAt sends the job's Start as the leader of an epoch would.
+func (o *order) startAt(epoch uint64) *order {
+	launch := wire.Pack(momapi.Launch{Job: o.Job})
+	o.send(momapi.Command{Epoch: epoch, Start: &momapi.Start{Want: o.want, Launch: launch, Script: []byte(o.script)}})
+	return o
+}
+
+func TestARestoredServerIsToldOfRunsThatAreSpent(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		noRerun, another bool
+		status           int32
+	}{
+		"rerunnable":             {false, false, job.ExitRetry},
+		"not rerunnable":         {true, false, 7},
+		"another job of that id": {true, true, job.ExitRetry},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := emulated(t).job("echo x >> starts; exit 7")
+			o.Spec.NoRerun = c.noRerun
+			o.start().ends(7, "")
+			o.leavesNothing()
+			if c.another {
+				o.Created++
+			}
+			for epoch := range uint64(3) {
+				o.settle()
+				got := o.startAt(epoch).await("the answer", func(s momapi.RunStatus) bool { return s.Spent })
+				equal(t, "status", got.Status, c.status)
+				equal(t, "retry", got.Retry, c.status == job.ExitRetry)
+				o.send(momapi.Command{Epoch: epoch, Forget: []job.RunID{o.id}})
+			}
+			equal(t, "starts", string(must(os.ReadFile(o.dir+"/starts"))), "x\n")
+			o.id.Run++
+			o.want.ID = o.id
+			equal(t, "the next run is spent", o.startAt(2).ends(7, "").Spent, false)
+		})
+	}
+}
+
+func TestAStopFromARestoredServerIsHeededWhateverItsRevision(t *testing.T) {
+	t.Parallel()
+	o := emulated(t).job("sleep 600").start()
+	o.pause(true)
+	o.pause(false)
+	o.want.Revision = 0
+	equal(t, "revision", o.delete(10).ends(job.ExitSignalBase+15, "").Revision, 3)
+}
+
+func TestMessagesOfANewerVersionAreRefused(t *testing.T) {
+	t.Parallel()
+	s := emulated(t)
+	running, refused := s.job("sleep 600").start(), s.job("echo ran")
+	running.running()
+	s.send(momapi.Command{
+		Version: momapi.Version + 1, Epoch: 9, Wants: []momapi.Want{{ID: running.id, Revision: 5, Stop: &job.Stop{}}},
+		Start: &momapi.Start{Want: refused.want, Launch: wire.Pack(momapi.Launch{Job: refused.Job}), Script: []byte(refused.script)},
+	})
+	refused.ends(job.ExitRetry, "upgrade Kerf on that host")
+	s.until("the fault", func() bool { return len(s.faults) == 1 && strings.Contains(s.faults[0].Reason, "upgrade Kerf") })
+
+	kill := int(syscall.SIGKILL)
+	task := wire.Encode(stream.Call{Version: stream.Version + 1, Task: "t", Start: &stream.Start{Command: []string{"touch", s.dir + "/ran"}}})
+	for _, call := range []momapi.Call{{Version: momapi.Version + 1, Run: running.id, Signal: kill}, {Run: running.id, Task: task}} {
+		if _, err := s.call(call); err == nil || !strings.Contains(err.Error(), "version") {
+			t.Errorf("%+v: got %v", call, err)
+		}
+	}
+	conn := must(unixsock.Dial(string(s.mom.spool.Socket(running.id))))
+	defer conn.Close()
+	must(0, wire.WriteFrame(conn, wire.Encode(shepherd.Request{Version: shepherd.Version + 1, Signal: kill})))
+	var reply shepherd.Reply
+	must(0, wire.Decode(must(wire.ReadFrame(conn)), &reply))
+	equal(t, "the shepherd refuses", strings.Contains(reply.Error, "version"), true)
+
+	s.settle()
+	equal(t, "faults once the server is understood", len(s.faults), 0)
+	equal(t, "anything ran", exists(refused.OutputPath()) || exists(s.dir+"/ran"), false)
+	running.delete(10).ends(job.ExitSignalBase+15, "")
 }

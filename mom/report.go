@@ -107,6 +107,9 @@ func (m *MOM) compose() *momapi.Report {
 	}
 	if n.full {
 		report.Faults, report.HighestJob, report.Abilities = m.faults(), m.highest.number.Load(), momapi.AllAbilities
+		if m.unheeded != "" {
+			report.Faults = append(report.Faults, momapi.Fault{Vnode: momapi.WholeHost, Reason: m.unheeded})
+		}
 		for id := range m.runs {
 			n.runs[id] = true
 		}
@@ -131,6 +134,7 @@ func (m *MOM) beat() {
 		}
 		m.measureRuns()
 		m.mu.Lock()
+		m.forgotten.age()
 		m.news.addEverything()
 		m.mu.Unlock()
 	}

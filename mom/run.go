@@ -26,21 +26,29 @@ type run struct {
 	held      []vnode.Slice // what they keep from other jobs, which with excl or exclhost is more than they were given
 	rank      int           // the host's position among the job's hosts
 	recorded  bool
-	process   *os.Process // its shepherd, if this MOM started it
+	salvaged  bool          // its record could not be read, so job is nil
+	spent     *tombstone    // set if the run has been here before
+	changed   chan struct{} // wakes guard
+	process   *os.Process   // its shepherd, if this MOM started it
 	abort     context.CancelFunc
 	begun     chan struct{} // closed once its shepherd takes calls, or never will
 	telling   sync.Mutex    // keeps wants in order
 
-	want    momapi.Want
-	paused  bool // its cores are free for others
-	status  momapi.RunStatus
-	failure *failure // why it did not begin
+	want         momapi.Want
+	paused       bool // its cores are free for others
+	status       momapi.RunStatus
+	failure      *failure        // why it did not begin
+	seen         shepherd.Status // the shepherd's last word
+	unreadResult error           // why it is not known how it ended
+	// clockZero is when the job would have begun if it had never been suspended; zero if that is not known.
+	clockZero time.Time
 }
 
 func (m *MOM) newRun(want momapi.Want) *run {
 	return &run{
-		record: record{Version: storedVersion, Incarnation: m.memory.Incarnation, ID: want.ID},
+		record: record{Version: storedVersion, Incarnation: m.memory.Incarnation, Boot: m.memory.Boot, ID: want.ID},
 		m:      m, want: want, status: momapi.RunStatus{ID: want.ID}, abort: func() {}, begun: make(chan struct{}),
+		changed: make(chan struct{}, 1),
 	}
 }
 
@@ -48,9 +56,12 @@ func (r *run) socket() shepherd.Socket { return r.m.spool.Socket(r.ID) }
 
 func (r *run) jobID() string { return r.ID.Job.On(r.job.Spec.Server) }
 
+// mostLaunchBytes is above the largest job, once inflated.
+const mostLaunchBytes = 128 << 20
+
 func (r *run) unpack() error {
 	var launch momapi.Launch
-	if err := wire.Unpack(r.Launch, &launch); err != nil {
+	if err := wire.UnpackAtMost(r.Launch, &launch, mostLaunchBytes); err != nil {
 		return err
 	}
 	j := &launch.Job
@@ -59,7 +70,7 @@ func (r *run) unpack() error {
 	}
 	var chunks []vnode.Chunk
 	for _, chunk := range j.Run.Placement {
-		if chunk.Term >= len(j.Spec.Select) {
+		if chunk.Term < 0 || chunk.Term >= len(j.Spec.Select) {
 			return errors.New("the job's placement does not match its select")
 		}
 		if chunk.Host == r.m.host.Name {
@@ -86,6 +97,9 @@ func (r *run) given() []vnode.Slice {
 
 // save stores the record. The caller holds the lock.
 func (r *run) save() {
+	if r.salvaged {
+		return
+	}
 	if err := store(r.m.spool.Record(r.ID), r.record); err != nil {
 		r.m.log.Error("cannot store the record of a run", "job", r.ID, "cause", err)
 	}
@@ -93,18 +107,25 @@ func (r *run) save() {
 
 // heed takes in the server's wish. The caller holds the lock.
 func (r *run) heed(want momapi.Want) {
+	if want.Stop != nil && r.want.Stop == nil {
+		// No Stop is ever taken back, and a server that was restored from a backup counts from an earlier revision.
+		want.Revision = max(want.Revision, r.want.Revision, r.status.Revision)
+	}
 	switch {
-	case r.status.Phase == momapi.Ended || want.Revision < r.want.Revision:
+	case r.status.Phase == momapi.Ended:
+		r.m.news.addRun(r.ID) // the server has missed a report
+		return
+	case want.Revision < r.want.Revision || want.Stop == nil && r.want.Stop != nil:
 		return
 	case r.status.Phase == momapi.Running && want.Revision <= r.status.Revision && want.Stop == nil:
 		r.m.news.addRun(r.ID) // the server has missed a report
 		return
 	}
-	if want.Stop != nil && (r.want.Stop == nil || want.Revision > r.want.Revision) {
+	if want.Stop != nil {
 		r.abort()
-		time.AfterFunc(time.Duration(want.Stop.Grace)*time.Second+shepherdPatience, r.killShepherd)
 	}
 	r.want = want
+	nudge(r.changed)
 	if r.status.Phase == momapi.Running {
 		r.settleCores()
 		r.m.work(r.tell)
@@ -119,6 +140,8 @@ func (r *run) settleCores() {
 	if r.paused = r.want.Paused; r.paused {
 		r.m.cores.release(r.Cores)
 		r.Meter.Pause()
+	} else if r.salvaged { // what it holds of each vnode is not known, so it stays where it was
+		r.m.cores.claim(r.Cores)
 	} else if r.Cores != nil {
 		r.Cores = r.m.cores.take(r.held, r.Cores)
 		r.save()
@@ -131,17 +154,30 @@ func (r *run) shepherdsWant() shepherd.Want {
 		Revision: r.want.Revision, Walltime: time.Duration(r.want.Walltime) * time.Second,
 		Paused: r.want.Paused, CPUs: r.m.cores.cpus(r.Cores),
 	}
-	if stop := r.want.Stop; stop != nil {
-		want.Stop = &shepherd.Stop{Signal: int(syscall.SIGTERM), Grace: time.Duration(stop.Grace) * time.Second}
-		// A job that has named its warning gets that instead, as SIGTERM would cut its handler short.
-		if warning := r.warning(); stop.Cause == job.Preempted && warning.Signal != 0 {
-			want.Stop.Signal = warning.Signal
-		}
+	if r.want.Stop != nil {
+		want.Stop = new(r.shepherdsStop())
 	}
 	return want
 }
 
+// shepherdsStop says how the job is ended: as the server wants, or else as at its walltime. The caller holds the lock.
+func (r *run) shepherdsStop() shepherd.Stop {
+	wanted := r.want.Stop
+	if wanted == nil {
+		return shepherd.Stop{Signal: int(syscall.SIGTERM), Grace: r.killDelay}
+	}
+	stop := shepherd.Stop{Signal: int(syscall.SIGTERM), Grace: time.Duration(wanted.Grace) * time.Second}
+	// A job that has named its warning gets that instead, as SIGTERM would cut its handler short.
+	if warning := r.warning(); wanted.Cause == job.Preempted && warning.Signal != 0 {
+		stop.Signal = warning.Signal
+	}
+	return stop
+}
+
 func (r *run) warning() shepherd.Warning {
+	if r.salvaged {
+		return shepherd.Warning{}
+	}
 	signal, _ := job.ParseSignal(r.job.Spec.Warn.Signal)
 	return shepherd.Warning{Signal: int(signal), Before: time.Duration(r.job.Spec.Warn.Before) * time.Second}
 }
@@ -187,6 +223,10 @@ func (r *run) update(seen shepherd.Status) {
 		return
 	}
 	r.absorb(seen)
+	if seen.Open || seen.Paused || before.Phase != momapi.Running { // the clock of a job that is ending may have stopped
+		r.clockZero = time.Now().Add(-seen.Walltime)
+		nudge(r.changed)
+	}
 	r.status.Phase = momapi.Running
 	if before.Phase != momapi.Running || before.Revision != seen.Revision {
 		r.m.news.addRun(r.ID)
@@ -206,6 +246,7 @@ func (r *run) update(seen shepherd.Status) {
 }
 
 func (r *run) absorb(seen shepherd.Status) {
+	r.seen = seen
 	s := &r.status
 	s.Revision, s.Session, s.Dir, s.Comment = seen.Revision, int64(seen.Session), seen.Dir, seen.Comment
 	s.Used = job.Usage{Walltime: int64(seen.Walltime / time.Second), CPUMillis: seen.CPUTime.Milliseconds(), Mem: seen.Memory, VMem: seen.WithSwap}

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,6 +60,20 @@ func (g Group) LimitCPUs(cpus []int) error {
 		words[i] = strconv.Itoa(cpu)
 	}
 	return write(dir, "cpuset.cpus", strings.Join(words, ","))
+}
+
+// CPUs returns what LimitCPUs was given. The kernel writes it with ranges, as in "0-3,8".
+func (g Group) CPUs() []int {
+	var cpus []int
+	for span := range strings.SplitSeq(read(g.Dirs[CPUSet], "cpuset.cpus"), ",") {
+		from, to, _ := strings.Cut(span, "-")
+		first, firstErr := strconv.Atoi(from)
+		last, lastErr := strconv.Atoi(cmp.Or(to, from))
+		for cpu := first; cpu <= last && firstErr == nil && lastErr == nil; cpu++ {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
 }
 
 // DenyDevice keeps a v1 group from a character device.

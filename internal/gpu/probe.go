@@ -18,6 +18,8 @@ const (
 	CardLimit = 2 * time.Second
 )
 
+var errOtherVersion = errors.New("kerf-nvml is of another version of Kerf than the MOM; install the two together, and restart the MOM")
+
 // Probe is a running kerf-nvml.
 type Probe struct {
 	Inventory Inventory
@@ -49,8 +51,8 @@ func Start(ctx context.Context, program string) (*Probe, error) {
 	first, err := p.await(ctx, startLimit)
 	switch {
 	case err != nil:
-	case first.Version != Version || first.Inventory == nil:
-		err = fmt.Errorf("%s is of another version of Kerf; restart the MOM", program)
+	case first.Inventory == nil:
+		err = errOtherVersion
 	case first.Inventory.Error != "":
 		err = errors.New(first.Inventory.Error)
 	}
@@ -66,7 +68,13 @@ func (p *Probe) listen(life context.Context, output io.Reader, xids chan<- XID) 
 	defer close(p.answers)
 	for life.Err() == nil {
 		var message Message
-		if frame, err := wire.ReadFrame(output); err != nil || wire.Decode(frame, &message) != nil {
+		frame, err := wire.ReadFrame(output)
+		if err == nil {
+			err = wire.DecodeUntrusted(frame, &message)
+		}
+		if message.Version > Version { // await says so; the rest of it cannot be trusted
+			message = Message{Version: message.Version}
+		} else if err != nil {
 			return
 		}
 		if message.XID == nil {
@@ -85,6 +93,9 @@ func (p *Probe) await(ctx context.Context, limit time.Duration) (Message, error)
 	case message, open := <-p.answers:
 		if !open {
 			return message, errors.New("the GPU probe has died")
+		}
+		if message.Version != Version {
+			return Message{}, errOtherVersion
 		}
 		return message, nil
 	case <-time.After(limit):

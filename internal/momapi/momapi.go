@@ -89,7 +89,7 @@ type Command struct {
 	Config    *Config `cbor:"4,keyasint,omitempty"`
 	Start     *Start  `cbor:"5,keyasint,omitempty"`
 	Wants     []Want  `cbor:"6,keyasint,omitempty"`
-	// Forget names ended runs that the server has recorded. A later Start for one is ignored.
+	// Forget names ended runs that the server has recorded. A later Start for one is answered as Spent.
 	Forget []job.RunID `cbor:"7,keyasint,omitempty"`
 }
 
@@ -121,7 +121,7 @@ func (l *Launch) Grace() time.Duration {
 	return time.Duration(cmp.Or(l.KillDelay, 10)) * time.Second
 }
 
-// Want is what should become of a run. One with a lower Revision than the last is ignored.
+// Want is what should become of a run. One with a lower Revision than the last is ignored, unless it is the first with a Stop.
 // A Stop for a run that the host does not know is reported as Ended at once.
 type Want struct {
 	ID       job.RunID `cbor:"1,keyasint,omitempty"`

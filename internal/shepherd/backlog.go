@@ -2,6 +2,7 @@ package shepherd
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/stream"
@@ -11,10 +12,28 @@ const (
 	parcelSize = 512 << 10
 	maxBacklog = (stream.Window + 2) * parcelSize // a window on its way, and more being gathered
 	pieceCost  = 64                               // bounds a backlog of tiny pieces
+
+	// allBacklogs is for all the tasks of a shepherd, whose memory is not charged to its job.
+	allBacklogs            = 64 << 20
+	smallBlock, largeBlock = 4 << 10, 64 << 10
 )
+
+// outputBudget counts the bytes in all backlogs. Once it is spent, each task has one small block under way at a time.
+type outputBudget struct{ used atomic.Int64 }
+
+func (o *outputBudget) spent() bool { return o.used.Load() >= allBacklogs }
+
+// blockSize is how much a busy task's output is read at once.
+func (o *outputBudget) blockSize() int {
+	if o.used.Load() >= allBacklogs/2 {
+		return smallBlock
+	}
+	return largeBlock
+}
 
 // backlog is a task's output that its caller has not acknowledged. When it is full, the task waits.
 type backlog struct {
+	budget    *outputBudget
 	mu        sync.Mutex
 	changed   chan struct{} // closed and replaced at every change
 	parcels   []parcel
@@ -31,7 +50,9 @@ type parcel struct {
 	size   int
 }
 
-func newBacklog() *backlog { return &backlog{changed: make(chan struct{}), asked: time.Now()} }
+func newBacklog(budget *outputBudget) *backlog {
+	return &backlog{budget: budget, changed: make(chan struct{}), asked: time.Now()}
+}
 
 // end returns the number after the last parcel's.
 func (b *backlog) end() int64 { return b.first + int64(len(b.parcels)) }
@@ -55,9 +76,16 @@ func (b *backlog) await(deadline time.Time) {
 func (b *backlog) awaitRoom() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.size >= maxBacklog && !b.discarded {
+	for !b.discarded && (b.size >= maxBacklog || b.size > 0 && b.budget.spent()) {
 		b.await(time.Now().Add(forever))
 	}
+}
+
+// crowded reports whether messages have piled up beyond what the task itself may leave unread.
+func (b *backlog) crowded() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.size >= maxBacklog+parcelSize
 }
 
 func (b *backlog) add(piece stream.Piece) {
@@ -71,10 +99,25 @@ func (b *backlog) add(piece stream.Piece) {
 	}
 	last, size := &b.parcels[len(b.parcels)-1], len(piece.Data)+pieceCost
 	last.pieces, last.size = append(last.pieces, piece), last.size+size
-	if b.size, b.complete = b.size+size, piece.Exited; last.size >= parcelSize {
+	b.grow(size)
+	b.complete = piece.Exited
+	if last.size >= parcelSize {
 		b.full = b.end()
 	}
 	b.announce()
+}
+
+func (b *backlog) grow(bytes int) {
+	b.size += bytes
+	b.budget.used.Add(int64(bytes))
+}
+
+// drop gives up the output of a finished task that nobody has fetched.
+func (b *backlog) drop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.grow(-b.size)
+	b.first, b.full, b.parcels = b.end(), b.end(), nil
 }
 
 // discard drops all further output, so that a task without a caller is not held up.
@@ -89,7 +132,7 @@ func (b *backlog) read(wanted stream.Read) stream.Answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for ; b.first < min(wanted.Done, b.full); b.first++ {
-		b.size -= b.parcels[0].size
+		b.grow(-b.parcels[0].size)
 		b.parcels[0], b.parcels = parcel{}, b.parcels[1:]
 	}
 	b.asked = time.Now()

@@ -17,7 +17,7 @@ func joined(pieces []stream.Piece) (data []byte) {
 
 func TestOutputSurvivesReadsThatAreEarlyRepeatedOrLate(t *testing.T) {
 	for seed := range uint64(20) {
-		random, b := rand.New(rand.NewPCG(seed, 0)), newBacklog()
+		random, b := rand.New(rand.NewPCG(seed, 0)), newBacklog(new(outputBudget))
 		var written, taken []byte
 		var next, full int64
 		seen := map[int64][]byte{}

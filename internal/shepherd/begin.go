@@ -1,6 +1,7 @@
 package shepherd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,15 +29,12 @@ func (s *shepherd) begin() error {
 		return err
 	}
 	s.shedInheritance()
-	var kept keptFolders
-	err := s.asUser(func() error {
-		kept = s.plan.View.openKept()
-		return s.openFiles()
-	})
+	s.openBy = time.Now().Add(TimeToOpen(s.plan.Want.Walltime))
+	err := s.openFiles()
 	if err != nil {
 		return err
 	}
-	err = s.arrangeView(kept)
+	err = s.enterView()
 	if err != nil {
 		return fmt.Errorf("cannot confine the job: %w", err)
 	}
@@ -82,19 +81,23 @@ func writeOnce(path string, content []byte) error {
 	return errors.Join(err, file.Chmod(0o700), file.Close())
 }
 
-// openFiles runs as the user.
 func (s *shepherd) openFiles() error {
-	s.status.Dir = s.plan.User.Home
-	if _, err := os.Stat(s.status.Dir + "/."); err != nil {
-		return fmt.Errorf("cannot enter the home folder %s: %w", s.status.Dir, errors.Unwrap(err))
-	}
-	if s.plan.Sandbox != "" {
-		err := s.makeSandbox()
+	home := s.plan.User.Home
+	s.status.Dir = home
+	_, err := beforeStart(s, "the home folder "+home, func() (fs.FileInfo, error) {
+		info, err := os.Stat(home + "/.")
 		if err != nil {
-			return err
+			return nil, fmt.Errorf("cannot enter the home folder %s: %w", home, errors.Unwrap(err))
 		}
-		s.status.Dir = s.plan.Sandbox
+		if s.plan.Sandbox != "" {
+			err = s.makeSandbox()
+		}
+		return info, err
+	})
+	if err != nil {
+		return err
 	}
+	s.status.Dir = cmp.Or(s.plan.Sandbox, home)
 	if main := s.plan.Main; main != nil && !main.Interactive {
 		return s.openOutputs(main)
 	}
@@ -118,6 +121,10 @@ func (s *shepherd) startMain(main *Main) error {
 	if len(main.Script) == 0 && !main.Login {
 		return s.startCommand(words, exited)
 	}
+	shell, err := s.resolve(&stream.Start{Command: words, Login: true})
+	if err != nil {
+		return err
+	}
 	// As in PBS the line comes on standard input, which still works if the profile changes to another shell.
 	input, err := memoryFile([]byte(s.loginLine(words) + " < /dev/null\n"))
 	if err != nil {
@@ -127,7 +134,7 @@ func (s *shepherd) startMain(main *Main) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.status.Session, err = s.spawn(command{
-		path: s.plan.Shell, args: []string{s.loginName()}, env: s.environment(&stream.Start{}), dir: s.status.Dir,
+		path: shell.path, args: []string{s.loginName()}, env: s.environment(&stream.Start{}), dir: shell.dir,
 		stdio: [3]*os.File{input, s.outputs[0], s.outputs[1]},
 	}, exited)
 	return err
@@ -142,6 +149,9 @@ func (s *shepherd) startCommand(words []string, exited func(syscall.WaitStatus))
 	}
 	defer input.Close()
 	c, err := s.resolve(&stream.Start{Command: words})
+	if errors.Is(err, ErrHung) {
+		return err
+	}
 	s.mu.Lock()
 	if err == nil {
 		c.env, c.stdio = s.environment(&stream.Start{}), [3]*os.File{input, s.outputs[0], s.outputs[1]}

@@ -1,7 +1,6 @@
 package shepherd
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +16,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
-// ErrGone means that no shepherd listens on a socket.
+// ErrGone means that no shepherd can be reached at a socket.
 var ErrGone = errors.New("the job's shepherd is gone")
 
 // Socket is the path on which a shepherd listens.
@@ -36,7 +35,7 @@ func (s Socket) Start(program string, plan *Plan) (*os.Process, error) {
 	}
 	defer input.Close()
 	defer slacken()()
-	return os.StartProcess(program, []string{"kerf-shepherd", filepath.Base(plan.Folder)}, &os.ProcAttr{
+	return os.StartProcess(program, []string{programName, filepath.Base(plan.Folder)}, &os.ProcAttr{
 		Dir:   "/",
 		Env:   []string{"GOMAXPROCS=1"}, // fewer threads to start
 		Files: []*os.File{input, nil, nil, listener},
@@ -46,11 +45,12 @@ func (s Socket) Start(program string, plan *Plan) (*os.Process, error) {
 
 func (s Socket) ask(request Request) (*os.File, error) {
 	conn, err := unixsock.Dial(string(s))
-	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ENOENT) {
+	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.EACCES) {
 		return nil, ErrGone
 	} else if err != nil {
 		return nil, err
 	}
+	request.Version = Version
 	_ = conn.SetDeadline(time.Now().Add(stream.Patience + time.Second/2))
 	if err := send(conn, request); err != nil {
 		conn.Close()
@@ -59,15 +59,24 @@ func (s Socket) ask(request Request) (*os.File, error) {
 	return conn, nil
 }
 
+// Listening reports whether a shepherd is there, though it may not answer.
+func (s Socket) Listening() bool {
+	conn, err := unixsock.Dial(string(s))
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil || errors.Is(err, unix.EAGAIN)
+}
+
 // Call makes one request.
 func (s Socket) Call(request Request) (Reply, error) {
-	var reply Reply
 	conn, err := s.ask(request)
 	if err != nil {
-		return reply, err
+		return Reply{}, err
 	}
 	defer conn.Close()
-	if err = receive(conn, &reply); err == nil && reply.Error != "" {
+	reply, err := receiveReply(conn)
+	if err == nil && reply.Error != "" {
 		err = errors.New(reply.Error)
 	}
 	return reply, err
@@ -87,26 +96,26 @@ func (s Socket) Watch() (Watch, error) {
 
 // Next waits for news. It fails when the shepherd exits or the watch is closed.
 func (w Watch) Next() (Status, error) {
-	var reply Reply
-	err := receive(w.conn, &reply)
+	reply, err := receiveReply(w.conn)
+	if err == nil && reply.Error != "" {
+		err = errors.New(reply.Error)
+	}
 	return reply.Status, err
 }
 
 // Close ends the watch.
 func (w Watch) Close() { w.conn.Close() }
 
-// ReadResult returns the status in a result file. It is Unfinished if the shepherd
-// died before it wrote one. The error is fs.ErrNotExist if the job never began.
-func ReadResult(path string) (Status, error) {
-	var status Status
-	data, err := os.ReadFile(path)
-	if err != nil || receive(bytes.NewReader(data), &status) != nil {
-		return Status{}, err
+// ErrNewer means that a shepherd is of a later version than its MOM.
+var ErrNewer = errors.New("the job's shepherd is of a newer version of Kerf than the MOM; upgrade the MOM")
+
+func receiveReply(r io.Reader) (Reply, error) {
+	var reply Reply
+	err := receive(r, &reply)
+	if reply.Status.Version > Version {
+		return Reply{}, ErrNewer
 	}
-	if status.Version > Version {
-		return Status{}, fmt.Errorf("%s has version %d, and this Kerf reads up to %d", path, status.Version, Version)
-	}
-	return status, nil
+	return reply, err
 }
 
 func send(w io.Writer, message any) error {

@@ -13,27 +13,58 @@ import (
 	"github.com/kerf-hpc/kerf/internal/stream"
 )
 
-// openOutputs runs as the user.
+// outputFiles is a job's standard output and error, which may be one file, and those of them that go if it succeeds.
+type outputFiles struct {
+	streams  [2]*os.File
+	removals []removal
+	empty    bool // standard error is a file that has nothing in it yet
+}
+
 func (s *shepherd) openOutputs(main *Main) error {
-	for i, output := range []Output{main.Stdout, main.Stderr} {
-		file, err := output.open(main.Append)
-		if err != nil {
-			s.status.Hopeless = true
-			return fmt.Errorf("cannot write the output file %s as %s: %w", output.Path, s.plan.User.Name, err)
+	names := "the output file " + main.Stdout.Path
+	if main.Stderr.Path != main.Stdout.Path {
+		names += " or " + main.Stderr.Path
+	}
+	files, err := beforeStart(s, names, func() (outputFiles, error) { return main.open(s.plan.User.Name) })
+	if err != nil {
+		s.status.Hopeless = !errors.Is(err, ErrHung) // another host may reach the file system
+		return err
+	}
+	s.outputs, s.removals = files.streams, files.removals
+	// The runs before this one may all have ended before they came this far.
+	if !main.Append || files.empty {
+		s.writePreface(s.outputs[1], main.Warnings)
+	}
+	s.writePreface(s.outputs[0], main.Stdout.Preface)
+	s.writePreface(s.outputs[1], main.Stderr.Preface)
+	return nil
+}
+
+// open runs as the user.
+func (m *Main) open(user string) (files outputFiles, err error) {
+	streams := &files.streams
+	for i, output := range []Output{m.Stdout, m.Stderr} {
+		streams[i], err = output.open(m.Append)
+		if errors.Is(err, unix.ENXIO) {
+			err = fmt.Errorf("%w; a FIFO needs its reader before the job starts", err)
 		}
-		s.outputs[i] = file
-		if main.Stdout.Path == main.Stderr.Path {
-			s.outputs[1] = file
+		if err != nil {
+			return files, fmt.Errorf("cannot write the output file %s as %s: %w", output.Path, user, err)
+		}
+		if m.Stdout.Path == m.Stderr.Path {
+			streams[1] = streams[0]
 			break
 		}
 	}
-	if s.outputs[0] != s.outputs[1] && sameFile(s.outputs[0], s.outputs[1]) {
-		s.outputs[1].Close()
-		s.outputs[1] = s.outputs[0]
+	if streams[0] != streams[1] && sameFile(streams[0], streams[1]) {
+		streams[1].Close()
+		streams[1] = streams[0]
 	}
-	s.noteRemovals(main)
-	s.writePrefaces(main)
-	return nil
+	files.empty = m.Warnings != "" && isEmpty(streams[1])
+	if streams[0] != streams[1] || m.Stdout.Remove == m.Stderr.Remove { // else the file has a stream that is to stay
+		files.removals = m.removals()
+	}
+	return files, nil
 }
 
 func (o Output) open(keepContent bool) (*os.File, error) {
@@ -57,19 +88,21 @@ func sameFile(a, b *os.File) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// writePrefaces ignores errors: a full disk is the job's to meet.
-func (s *shepherd) writePrefaces(main *Main) {
-	stdout, stderr := s.outputs[0], s.outputs[1]
-	// The runs before this one may all have ended before they came this far.
-	if main.Warnings != "" && (!main.Append || isEmpty(stderr)) {
-		_, _ = stderr.WriteString(main.Warnings)
+// writePreface ignores errors: a full disk or pipe is the job's to meet.
+func (s *shepherd) writePreface(file *os.File, text string) {
+	if text != "" {
+		_ = s.write(file, text)
 	}
-	if main.Stdout.Preface != "" {
-		_, _ = stdout.WriteString(main.Stdout.Preface)
-	}
-	if main.Stderr.Preface != "" {
-		_, _ = stderr.WriteString(main.Stderr.Preface)
-	}
+}
+
+// write adds Kerf's own text to an output file. The job shares the open file, which so cannot be made non-blocking.
+func (s *shepherd) write(file *os.File, text string) error {
+	return s.writing.do(writePatience, "the output file "+file.Name(), func() error {
+		return s.asUser(func() error {
+			_, err := file.WriteString(text)
+			return err
+		})
+	})
 }
 
 func isEmpty(file *os.File) bool {
@@ -84,20 +117,18 @@ type removal struct {
 	name   string
 }
 
-func (s *shepherd) noteRemovals(main *Main) {
-	if s.outputs[0] == s.outputs[1] && main.Stdout.Remove != main.Stderr.Remove {
-		return // the file has a stream that is to stay
-	}
-	for _, output := range []Output{main.Stdout, main.Stderr} {
+func (m *Main) removals() (removals []removal) {
+	for _, output := range []Output{m.Stdout, m.Stderr} {
 		if !output.Remove {
 			continue
 		}
 		dir, name := filepath.Split(output.Path)
 		folder, err := openFolder(dir)
 		if err == nil {
-			s.removals = append(s.removals, removal{folder, name})
+			removals = append(removals, removal{folder, name})
 		}
 	}
+	return removals
 }
 
 // do runs as the user, and spares a device or a link.
@@ -112,6 +143,10 @@ func (r removal) do() error {
 
 // Append adds to an output file of a job that has ended, with its owner's rights. A file that is gone stays so.
 func (user User) Append(path, text string) error {
+	return DoWithin(writePatience, path, func() error { return user.append(path, text) })
+}
+
+func (user User) append(path, text string) error {
 	return user.do(func() error {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -130,38 +165,67 @@ func (s *shepherd) tell(message Message) error {
 	s.mu.Lock()
 	main := s.tasks[stream.Main]
 	s.mu.Unlock()
-	if main != nil {
+	if main != nil && main.output.crowded() {
+		return errors.New("nobody reads the job's terminal, so it takes no further message")
+	} else if main != nil {
 		main.say(message.Text, !message.Stdout)
 		return nil
 	}
 	if s.outputs[0] == nil {
 		return errors.New("the job has no output on this host")
 	}
-	return s.asUser(func() (err error) {
-		if message.Stdout {
-			_, err = fmt.Fprintln(s.outputs[0], message.Text)
+	if message.Stdout {
+		err := s.write(s.outputs[0], message.Text+"\n")
+		if err != nil || s.outputs[0] == s.outputs[1] {
+			return err
 		}
-		if err == nil && message.Stderr && (!message.Stdout || s.outputs[0] != s.outputs[1]) {
-			_, err = fmt.Fprintln(s.outputs[1], message.Text)
-		}
-		return err
-	})
+	}
+	if message.Stderr {
+		return s.write(s.outputs[1], message.Text+"\n")
+	}
+	return nil
+}
+
+// sayLastWords is tell for a line that a terminal takes even if it is full.
+func (s *shepherd) sayLastWords(text string) {
+	s.mu.Lock()
+	main := s.tasks[stream.Main]
+	s.mu.Unlock()
+	if main != nil {
+		main.say(text, true)
+	} else {
+		_ = s.tell(Message{Text: text, Stderr: true}) // the job's comment says it too
+	}
 }
 
 // tidy tells a job why it was killed, and removes what it asked to have removed.
 func (s *shepherd) tidy(succeeded bool) {
 	main := s.plan.Main
 	if main != nil && s.status.Outcome >= OverTime {
-		_ = s.tell(Message{Text: killedPrefix + s.status.Comment, Stderr: true})
+		s.sayLastWords(killedPrefix + s.status.Comment)
 	}
+	if (!succeeded || s.removals == nil) && s.plan.Sandbox == "" {
+		return
+	}
+	// What takes longer goes on after the job's end has been told.
+	s.removing.Add(1)
+	_ = DoWithin(RemovePatience, "the job's files", func() error {
+		defer s.removing.Done()
+		return s.asUser(func() error { return s.removeFiles(succeeded) })
+	})
+}
+
+// removeFiles runs as the user.
+func (s *shepherd) removeFiles(succeeded bool) error {
 	if succeeded {
 		for _, output := range s.removals {
-			_ = s.asUser(output.do)
+			_ = output.do() // the job may have removed it
 		}
 	}
-	if s.plan.Sandbox != "" {
-		_ = s.asUser(s.removeSandbox)
+	if s.plan.Sandbox == "" {
+		return nil
 	}
+	return s.removeSandbox()
 }
 
 // RemoveTree is os.RemoveAll, also where a job has left folders that their owner may not write in.

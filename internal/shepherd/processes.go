@@ -51,13 +51,7 @@ func (s *shepherd) processes() []int {
 	if s.plan.Group.Has(cgroup.Freezer) {
 		return s.plan.Group.Processes()
 	}
-	pids := []int{os.Getpid()}
-	for i := 0; i < len(pids); i++ {
-		for _, thread := range threads(pids[i]) {
-			pids = append(pids, integers(procFile(pids[i], "task/"+strconv.Itoa(thread)+"/children"))...)
-		}
-	}
-	return pids[1:]
+	return descendants(os.Getpid())
 }
 
 func (s *shepherd) signalAll(signal syscall.Signal) {

@@ -122,6 +122,7 @@ type Request struct {
 	Message *Message     `cbor:"4,keyasint,omitempty"`
 	Task    *stream.Call `cbor:"5,keyasint,omitempty"`
 	Admit   int          `cbor:"6,keyasint,omitempty"` // a process to move into the job, whoever owns it
+	Version int          `cbor:"7,keyasint,omitempty"`
 }
 
 // Message is a line for the job's output.

@@ -26,6 +26,11 @@ type shepherd struct {
 	forked    chan struct{} // there is a child to wait for again
 	watchers  sync.RWMutex  // read-locked by each; it is not mu, which they need in order to finish
 	sharedIPC *os.File      // the namespace of the job's processes, if it is not the shepherd's
+	openBy    time.Time     // when the start gives up waiting for the job's files
+	writing   turns         // for lines in the job's output
+	looking   turns         // for the programs and folders of tasks
+	removing  sync.WaitGroup
+	budget    outputBudget
 
 	mu        sync.Mutex
 	status    Status
@@ -55,6 +60,7 @@ func Serve(args []string) error {
 		started: make(chan struct{}), ended: make(chan struct{}),
 		wake: make(chan struct{}, 1), forked: make(chan struct{}, 1),
 		children: map[int]func(syscall.WaitStatus){}, tasks: map[string]*task{},
+		writing: make(turns, 1), looking: make(turns, mostLookups),
 	}
 	if err := s.readPlan(); err != nil {
 		return fmt.Errorf("no plan on standard input; only a MOM starts this program: %w", err)
@@ -79,8 +85,12 @@ func Serve(args []string) error {
 
 // depart ends the program once its watchers have the final status.
 func (s *shepherd) depart(result io.Writer) {
-	err := send(result, s.status)
+	_, err := result.Write(encodeResult(s.status))
 	close(s.ended)
+	_ = DoWithin(abandonedAfter, "the job's files", func() error {
+		s.removing.Wait()
+		return nil
+	})
 	s.watchers.Lock() // for good: no further watcher is added
 	if err != nil {
 		os.Exit(1)
@@ -97,11 +107,11 @@ func (s *shepherd) readPlan() error {
 	if _, err := os.Stdin.ReadAt(data, 0); err != nil {
 		return err
 	}
-	if err := wire.Decode(data, &s.plan); err != nil {
-		return err
-	}
-	if s.plan.Version != Version {
+	err = wire.Decode(data, &s.plan)
+	if s.plan.Version != Version && (err == nil || s.plan.Version != 0) {
 		return fmt.Errorf("it has version %d and not %d; restart the MOM", s.plan.Version, Version)
+	} else if err != nil {
+		return err
 	}
 	if size > 256<<10 {
 		time.AfterFunc(time.Second, debug.FreeOSMemory)
@@ -117,7 +127,9 @@ func (s *shepherd) run() {
 		s.mu.Lock()
 		s.status.Outcome, s.status.Comment, s.killAt = NotStarted, err.Error(), time.Now()
 		s.mu.Unlock()
-		s.tidy(false)
+		if !errors.Is(err, ErrHung) {
+			s.tidy(false)
+		}
 		close(s.started)
 		return
 	}
@@ -152,7 +164,15 @@ func (s *shepherd) serve(fd int) {
 	defer conn.Close()
 	var request Request
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil || int(peer.Uid) != os.Getuid() || receive(conn, &request) != nil {
+	if err != nil || int(peer.Uid) != os.Getuid() {
+		return
+	}
+	err = receive(conn, &request)
+	if request.Version > Version {
+		err = fmt.Errorf("the job's shepherd speaks version %d, and was asked in version %d", Version, request.Version)
+	}
+	if err != nil {
+		_ = send(conn, Reply{Error: err.Error()})
 		return
 	}
 	if request.Watch {

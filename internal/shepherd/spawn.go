@@ -82,6 +82,23 @@ func (s *shepherd) spawn(c command, exited func(syscall.WaitStatus)) (pid int, e
 	return pid, err
 }
 
+// touch waits for whatever the start of a program in a folder would wait for. The start itself reports errors.
+func touch(dir, program string) {
+	_, _ = os.Stat(dir + "/.")
+	if !filepath.IsAbs(program) {
+		program = filepath.Join(dir, program)
+	}
+	info, err := os.Stat(program)
+	if err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	fd, err := unix.Open(program, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOCTTY, 0)
+	if err == nil {
+		_, _ = unix.Read(fd, make([]byte, 1))
+		unix.Close(fd)
+	}
+}
+
 // lookPath finds a program as a shell with that environment would. It runs as the user.
 func lookPath(name, dir string, env []string) (string, error) {
 	if strings.Contains(name, "/") {

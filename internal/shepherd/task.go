@@ -31,8 +31,8 @@ type task struct {
 }
 
 // newTask makes the pipes or the terminal, and gives the far ends to the command.
-func newTask(size *stream.Size, user User, c *command) (*task, error) {
-	t := &task{terminal: size != nil, output: newBacklog()}
+func newTask(size *stream.Size, user User, c *command, budget *outputBudget) (*task, error) {
+	t := &task{terminal: size != nil, output: newBacklog(budget)}
 	if t.terminal {
 		master, slave, err := openTerminal(user)
 		if err != nil {
@@ -97,7 +97,7 @@ func (t *task) pump() {
 	for i, source := range t.sources {
 		t.pumps.Go(func() {
 			defer source.Close()
-			block := make([]byte, 4<<10)
+			block := make([]byte, smallBlock)
 			for {
 				last := t.hurried.Load()
 				if last {
@@ -108,7 +108,7 @@ func (t *task) pump() {
 				if n < len(block) {
 					data = bytes.Clone(data)
 				} else { // a busy task's blocks are handed over whole
-					block = make([]byte, 64<<10)
+					block = make([]byte, t.output.budget.blockSize())
 				}
 				if n > 0 {
 					t.output.awaitRoom()

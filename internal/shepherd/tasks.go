@@ -1,6 +1,7 @@
 package shepherd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,10 +19,15 @@ const (
 	maxTasks = 16384
 	// A terminal or finished task that nobody has asked about for this long has lost its caller.
 	abandonedAfter = 10 * time.Minute
+	// lastCall is how long the callers of a job that has been stopped have to fetch its last output.
+	lastCall    = 3 * time.Second
+	mostLookups = 32
 )
 
 func (s *shepherd) serveTask(call *stream.Call) (stream.Answer, error) {
 	switch {
+	case call.Version > stream.Version:
+		return stream.Answer{}, stream.ErrNewer
 	case call.Describe:
 		return stream.Answer{Port: s.port, Terminal: s.plan.Main != nil && s.plan.Main.Terminal != nil}, nil
 	case call.Adopt != nil:
@@ -82,7 +88,7 @@ func (s *shepherd) startTask(id string, start *stream.Start, mainExited func(sys
 	if len(s.children) >= maxTasks {
 		return 0, fmt.Errorf("a job has at most %d tasks at once on a host", maxTasks)
 	}
-	t, err := newTask(start.Terminal, s.plan.User, &c)
+	t, err := newTask(start.Terminal, s.plan.User, &c, &s.budget)
 	if err != nil {
 		return 0, err
 	}
@@ -117,9 +123,22 @@ func (s *shepherd) startTask(id string, start *stream.Start, mainExited func(sys
 	return t.pid, nil
 }
 
-// resolve finds a task's program and folder.
-func (s *shepherd) resolve(start *stream.Start) (c command, err error) {
-	c = command{path: s.plan.Shell, args: start.Command, dir: s.status.Dir, terminal: start.Terminal != nil}
+// resolve finds a task's program and folder. It looks at both, also where it need not: the whole
+// shepherd stands still between a fork and its exec, so a hung file system must show itself before.
+func (s *shepherd) resolve(start *stream.Start) (command, error) {
+	var found command
+	err := s.looking.do(TimeToOpen(s.plan.Want.Walltime), "the program or its folder", func() (err error) {
+		found, err = s.look(start)
+		return err
+	})
+	if err != nil {
+		return command{}, err
+	}
+	return found, nil
+}
+
+func (s *shepherd) look(start *stream.Start) (c command, err error) {
+	c = command{path: s.plan.Shell, args: start.Command, dir: cmp.Or(s.plan.Sandbox, s.plan.User.Home), terminal: start.Terminal != nil}
 	if start.Login || len(c.args) == 0 {
 		c.args, err = s.loginArgs(start.Command, c.terminal)
 	}
@@ -133,6 +152,7 @@ func (s *shepherd) resolve(start *stream.Start) (c command, err error) {
 		if !start.Login && len(start.Command) > 0 {
 			c.path, err = lookPath(start.Command[0], c.dir, Merge(s.plan.Env, start.Env))
 		}
+		touch(c.dir, c.path)
 		return err
 	})
 	return c, err
@@ -149,6 +169,7 @@ func (s *shepherd) endTask(id string, t *task, status int, lackedMemory bool) {
 	t.finish(status)
 	time.AfterFunc(abandonedAfter, func() {
 		t.output.awaitDelivery(abandonedAfter)
+		t.output.drop()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.tasks, id)
@@ -163,11 +184,48 @@ func (s *shepherd) hangUpWhenAbandoned(t *task) {
 	s.signalTask(t, unix.SIGHUP)
 }
 
-// deliver keeps the run alive until its callers have its last output, or have stopped asking.
+// deliver keeps the run alive until its callers have its last output or have stopped asking.
+// However slowly they read, they cannot keep it from ending at its walltime or when it is stopped.
 func (s *shepherd) deliver() {
 	s.mu.Lock()
 	tasks := maps.Clone(s.tasks)
 	s.mu.Unlock()
+	if len(tasks) == 0 {
+		return
+	}
+	over, delivered := time.Now(), make(chan struct{})
+	go func() {
+		s.awaitCallers(tasks)
+		close(delivered)
+	}()
+	for left := s.timeToDeliver(over); left > 0; left = s.timeToDeliver(over) {
+		select {
+		case <-delivered:
+			return
+		case <-s.wake:
+		case <-time.After(left):
+		}
+	}
+	select {
+	case <-delivered:
+	case <-time.After(lastCall):
+	}
+}
+
+// timeToDeliver returns how much longer a job whose processes ended at some moment may keep its resources.
+func (s *shepherd) timeToDeliver(over time.Time) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	limit := abandonedAfter
+	if s.want.Stop != nil {
+		return 0
+	} else if s.want.Walltime > 0 {
+		limit = min(limit, s.want.Walltime-s.clock.elapsed())
+	}
+	return limit - time.Since(over)
+}
+
+func (s *shepherd) awaitCallers(tasks map[string]*task) {
 	for _, t := range tasks {
 		t.hurry()
 	}
@@ -179,17 +237,17 @@ func (s *shepherd) deliver() {
 	}
 	over := time.Now()
 	for id, t := range tasks {
-		for !t.output.awaitDeliverySince(over, time.Second/2) && id == stream.Main && s.callerMayCome(over) {
+		for !t.output.awaitDeliverySince(over, time.Second/2) && id == stream.Main && s.callerMayCome() {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
 }
 
 // callerMayCome reports whether qsub may still ask for the job's output. It may not have heard yet that the job began.
-func (s *shepherd) callerMayCome(over time.Time) bool {
+func (s *shepherd) callerMayCome() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.want.Stop == nil && time.Since(over) < abandonedAfter
+	return s.want.Stop == nil
 }
 
 func (s *shepherd) mainStatus() int {

@@ -3,6 +3,8 @@ package shepherd
 import (
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,10 +23,15 @@ func (v View) Namespaces() (flags uintptr) {
 	return flags
 }
 
-func (s *shepherd) arrangeView(kept keptFolders) error {
+func (s *shepherd) enterView() error {
 	view := s.plan.View
 	if view.Namespaces() == 0 {
 		return nil
+	}
+	folders := "one of the folders " + strings.Join(view.Keep, ", ")
+	kept, err := beforeStart(s, folders, func() (keptFolders, error) { return view.openKept(), nil })
+	if err != nil {
+		return err
 	}
 	for _, step := range []func() error{keepMountsFromHost, view.hideProcesses, view.nameHost, s.arrangeIPC, view.cover} {
 		err := step()
@@ -32,7 +39,10 @@ func (s *shepherd) arrangeView(kept keptFolders) error {
 			return err
 		}
 	}
-	return kept.uncover(s.plan.User)
+	if len(kept) == 0 {
+		return nil
+	}
+	return DoWithin(time.Until(s.openBy), folders, func() error { return kept.uncover(s.plan.User) })
 }
 
 // keepMountsFromHost still lets in what the host mounts later, such as a home folder.

@@ -2,7 +2,7 @@
 //
 //	DIR/spool/HOST/        0711
 //	  17.1/                0700, the job's owner's: script and node file of run 1 of job 17
-//	  state/               0700: 17.1.run, 17.1.sock, 17.1.result, and what the host remembers
+//	  state/               0700: 17.1.run, 17.1.sock, 17.1.result, 17.1.preparing, and what the host remembers
 package spool
 
 import (
@@ -60,8 +60,38 @@ func (s Spool) Socket(id job.RunID) shepherd.Socket {
 	return shepherd.Socket(s.State(Name(id) + ".sock"))
 }
 
-// Records returns the paths of all records.
-func (s Spool) Records() ([]string, error) { return s.list(".run") }
+// Preparing returns a file that exists from before a run's record until just before its shepherd starts.
+// Only a run that has it is known not to have begun.
+func (s Spool) Preparing(id job.RunID) string { return s.State(Name(id) + ".preparing") }
+
+// Runs returns every run that has a record, a result or a socket, so that none is missed for the loss of one.
+func (s Spool) Runs() ([]job.RunID, error) {
+	entries, err := os.ReadDir(s.State(""))
+	var ids []job.RunID
+	listed := map[job.RunID]bool{}
+	for _, entry := range entries {
+		kind := filepath.Ext(entry.Name())
+		id, named := parseName(strings.TrimSuffix(entry.Name(), kind))
+		if named && !listed[id] && (kind == ".run" || kind == ".result" || kind == ".sock") {
+			ids, listed[id] = append(ids, id), true
+		}
+	}
+	return ids, err
+}
+
+// parseName is the reverse of Name.
+func parseName(name string) (id job.RunID, ok bool) {
+	whole, count, _ := strings.Cut(name, ".")
+	number, element, isElement := strings.Cut(whole, "-")
+	run, _ := strconv.ParseInt(count, 10, 32)
+	index, _ := strconv.ParseInt(element, 10, 32)
+	if !isElement {
+		index = job.Single
+	}
+	id.Job.Seq, _ = strconv.ParseUint(number, 10, 64)
+	id.Job.Index, id.Run = int32(index), int32(run)
+	return id, Name(id) == name // which no error above passes
+}
 
 func (s Spool) list(suffix string) ([]string, error) {
 	var paths []string

@@ -5,6 +5,7 @@
 package stream
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"time"
@@ -12,13 +13,19 @@ import (
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
+// Version is the version of these messages. A shepherd answers every version up to its own, in the caller's.
+const Version = 1
+
+// ErrNewer refuses a Call or an Answer of a later version.
+var ErrNewer = errors.New("this command and the job's host have different versions of Kerf; use the commands that the job has in its PATH")
+
 // Patience is the longest that a shepherd keeps a call waiting. It is less than api.LongPoll.
 const Patience = 4 * time.Second
 
 // Main is the task of an interactive job's own shell or command.
 const Main = "main"
 
-// Call has one field after Task set.
+// Call has one field from Start to Adopt set.
 type Call struct {
 	Task     string `cbor:"1,keyasint,omitempty"`
 	Start    *Start `cbor:"2,keyasint,omitempty"`
@@ -28,6 +35,7 @@ type Call struct {
 	Signal   int    `cbor:"6,keyasint,omitempty"`
 	Describe bool   `cbor:"7,keyasint,omitempty"`
 	Adopt    *Adopt `cbor:"8,keyasint,omitempty"`
+	Version  int    `cbor:"9,keyasint,omitempty"`
 }
 
 // Adopt moves a process of the job's owner into the job.
@@ -88,12 +96,13 @@ type Piece struct {
 // Answer is the reply to a Call.
 type Answer struct {
 	Error    string        `cbor:"1,keyasint,omitempty"`
-	Pieces   []Piece       `cbor:"2,keyasint,omitempty"` // of a Read; none if the parcel has yet to come
-	Offset   int64         `cbor:"3,keyasint,omitempty"` // of a Write: how much input the task has taken
-	Closed   bool          `cbor:"4,keyasint,omitempty"` // of a Write: it takes no more
-	Port     int           `cbor:"5,keyasint,omitempty"` // of Describe: KERF_PORT, on the first host
-	Terminal bool          `cbor:"6,keyasint,omitempty"` // of Describe: the main task has a terminal
-	Env      []string      `cbor:"7,keyasint,omitempty"` // of Adopt: the job's variables on this host
-	Full     int64         `cbor:"8,keyasint,omitempty"` // of a Read: the parcels before this take no further output
-	Limits   map[int]int64 `cbor:"9,keyasint,omitempty"` // of Adopt: those of each process, by RLIMIT_ number
+	Pieces   []Piece       `cbor:"2,keyasint,omitempty"`  // of a Read; none if the parcel has yet to come
+	Offset   int64         `cbor:"3,keyasint,omitempty"`  // of a Write: how much input the task has taken
+	Closed   bool          `cbor:"4,keyasint,omitempty"`  // of a Write: it takes no more
+	Port     int           `cbor:"5,keyasint,omitempty"`  // of Describe: KERF_PORT, on the first host
+	Terminal bool          `cbor:"6,keyasint,omitempty"`  // of Describe: the main task has a terminal
+	Env      []string      `cbor:"7,keyasint,omitempty"`  // of Adopt: the job's variables on this host
+	Full     int64         `cbor:"8,keyasint,omitempty"`  // of a Read: the parcels before this take no further output
+	Limits   map[int]int64 `cbor:"9,keyasint,omitempty"`  // of Adopt: those of each process, by RLIMIT_ number
+	Version  int           `cbor:"10,keyasint,omitempty"` // left out while it is 1
 }

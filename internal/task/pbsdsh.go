@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/client"
@@ -19,7 +22,11 @@ import (
 	"github.com/kerf-hpc/kerf/internal/stream"
 )
 
-const maxCopies = 1 << 16
+const (
+	maxCopies = 1 << 16
+	// mostAtOnce leaves some of a user's connections to the daemon for signals and other commands.
+	mostAtOnce = 8000
+)
 
 // Pbsdsh returns the command pbsdsh, for cmdline.RunAsTyped.
 func Pbsdsh() *cli.App {
@@ -60,48 +67,45 @@ func runningJob(id string) (*job.Job, error) {
 	return &j, err
 }
 
-// candidatesOf returns the targets that -n and -c count through.
-func candidatesOf(c *cli.Context, j *job.Job) ([]target, error) {
-	var all []target
-	switch {
-	case c.IsSet("h") && (c.String("h") == "" || c.Bool("u") || c.IsSet("n")):
-		return nil, cmdline.Usagef("-h names one host, so give it a name, and leave out -u and -n")
-	case c.IsSet("h"):
-		return []target{{c.String("h"), -1}}, nil
-	case c.Bool("u"):
-		for _, host := range j.Run.Placement.Hosts() {
-			all = append(all, target{host, -1})
-		}
-		return all, nil
-	}
-	nodes, err := momapi.Nodes(j)
-	for line, host := range nodes {
-		all = append(all, target{host, line})
-	}
-	return all, err
+// targets is a list that is never written out, since a node file may have millions of lines.
+type targets struct {
+	count int
+	at    func(index int) target
 }
 
-func targetsOf(c *cli.Context, j *job.Job) ([]target, error) {
+// candidatesOf returns the targets that -n and -c count through.
+func candidatesOf(c *cli.Context, j *job.Job) (targets, error) {
+	switch {
+	case c.IsSet("h") && (c.String("h") == "" || c.Bool("u") || c.IsSet("n")):
+		return targets{}, cmdline.Usagef("-h names one host, so give it a name, and leave out -u and -n")
+	case c.IsSet("h"):
+		host := c.String("h")
+		return targets{1, func(int) target { return target{host, -1} }}, nil
+	case c.Bool("u"):
+		hosts := j.Run.Placement.Hosts()
+		return targets{len(hosts), func(i int) target { return target{hosts[i], -1} }}, nil
+	}
+	nodes, err := momapi.NodesOf(j)
+	return targets{nodes.Len(), func(line int) target { return target{nodes.Host(line), line} }}, err
+}
+
+func targetsOf(c *cli.Context, j *job.Job) (targets, error) {
 	all, err := candidatesOf(c, j)
 	if err != nil {
-		return nil, err
+		return targets{}, err
 	}
 	index, copies := c.Int("n"), c.Int("c")
 	switch {
-	case len(all) == 0:
-		return nil, cmdline.Usagef("PBS_NODEFILE is empty, as every chunk has mpiprocs=0; use -u")
+	case all.count == 0:
+		return targets{}, cmdline.Usagef("PBS_NODEFILE is empty, as every chunk has mpiprocs=0; use -u")
 	case c.IsSet("n") && c.IsSet("c"):
-		return nil, cmdline.Usagef("give -n or -c, not both")
+		return targets{}, cmdline.Usagef("give -n or -c, not both")
 	case index < 0 || c.IsSet("c") && (copies < 1 || copies > maxCopies):
-		return nil, cmdline.Usagef("-n is 0 or more, and -c is 1 to %d", maxCopies)
+		return targets{}, cmdline.Usagef("-n is 0 or more, and -c is 1 to %d", maxCopies)
 	case c.IsSet("n"):
-		return []target{all[index%len(all)]}, nil
+		return targets{1, func(int) target { return all.at(index % all.count) }}, nil
 	}
-	targets := make([]target, cmp.Or(copies, len(all)))
-	for i := range targets {
-		targets[i] = all[i%len(all)]
-	}
-	return targets, nil
+	return targets{cmp.Or(copies, all.count), func(i int) target { return all.at(i % all.count) }}, nil
 }
 
 func pbsdsh(c *cli.Context) error {
@@ -123,28 +127,26 @@ func pbsdsh(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	d := &dsh{start: inherited(), detach: c.Bool("o"), verbose: c.Bool("v")}
+	d := &dsh{start: inherited(), detach: c.Bool("o"), verbose: c.Bool("v"), live: map[int]session{}}
 	d.start.Command, d.start.NoInput, d.start.NoOutput = c.Args().Slice(), true, d.detach
-	sessions, statuses := make([]session, len(targets)), make([]int, len(targets))
-	for i, target := range targets {
-		sessions[i] = newSession(jobID, target.host)
+	go d.relaySignals(catchSignals())
+	atOnce := mostAtOnce
+	if c.Bool("s") {
+		atOnce = 1
 	}
-	caught := catchSignals()
-	go func() {
-		first := <-caught
-		d.interrupted.Store(true)
-		caught <- first
-		relaySignals(caught, sessions...)
-	}()
-	var all sync.WaitGroup
-	for i, target := range targets {
-		all.Go(func() { statuses[i] = d.run(i, sessions[i], target) })
-		if c.Bool("s") {
-			all.Wait()
-		}
+	var all errgroup.Group
+	all.SetLimit(atOnce)
+	for i := 0; i < targets.count && !d.interrupted.Load(); i++ {
+		all.Go(func() error {
+			d.attend(i, jobID, targets.at(i))
+			return nil
+		})
 	}
-	all.Wait()
-	return cmdline.Exit(cmp.Or(statuses...))
+	_ = all.Wait()
+	if d.begun < targets.count {
+		d.status = cmp.Or(d.status, 1)
+	}
+	return cmdline.Exit(d.status)
 }
 
 // dsh is what the tasks of one pbsdsh share.
@@ -153,6 +155,37 @@ type dsh struct {
 	detach, verbose bool
 	interrupted     atomic.Bool
 	printing        sync.Mutex
+
+	mu          sync.Mutex
+	live        map[int]session
+	begun       int
+	status      int // of the first task that failed
+	firstFailed int
+}
+
+func (d *dsh) relaySignals(caught chan os.Signal) {
+	relaySignals(caught, func() []session {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.interrupted.Store(true)
+		return slices.Collect(maps.Values(d.live))
+	})
+}
+
+// attend runs one task, and notes how it ended.
+func (d *dsh) attend(index int, jobID string, target target) {
+	s := newSession(jobID, target.host)
+	d.mu.Lock()
+	d.live[index] = s
+	d.begun++
+	d.mu.Unlock()
+	status := d.run(index, s, target)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.live, index)
+	if status != 0 && (d.status == 0 || index < d.firstFailed) {
+		d.status, d.firstFailed = status, index
+	}
 }
 
 func (d *dsh) run(index int, s session, target target) int {

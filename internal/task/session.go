@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/client"
 	"github.com/kerf-hpc/kerf/internal/stream"
@@ -45,10 +47,13 @@ func (s session) dial() (*line, error) {
 func (l *line) close() { l.conn.Close() }
 
 func (l *line) call(call stream.Call) (answer stream.Answer, err error) {
-	call.Task = l.task
+	call.Version, call.Task = stream.Version, l.task
 	body, err := client.Call(l.conn, api.Task, api.TaskCall{Job: l.job, Host: l.host, Body: wire.Encode(call)})
 	if err == nil {
 		err = wire.Decode(body, &answer)
+	}
+	if answer.Version > stream.Version {
+		return stream.Answer{}, stream.ErrNewer
 	}
 	if err == nil && answer.Error != "" {
 		err = errors.New(answer.Error)
@@ -116,16 +121,26 @@ func catchSignals() chan os.Signal {
 }
 
 // relaySignals passes signals on. A second Ctrl-C ends the caller, in case nothing answers.
-func relaySignals(caught chan os.Signal, sessions ...session) {
+func relaySignals(caught chan os.Signal, sessions func() []session) {
+	const mostAtOnce = 64 // each takes a connection
 	for next := range caught {
 		if next == syscall.SIGINT {
 			signal.Reset(syscall.SIGINT)
 		}
-		for _, s := range sessions {
-			go s.callOnce(stream.Call{Signal: int(next.(syscall.Signal))}) //nolint:errcheck // the task may have ended
-		}
+		go func(sessions []session) {
+			var calls errgroup.Group
+			calls.SetLimit(mostAtOnce)
+			for _, s := range sessions {
+				calls.Go(func() error {
+					_, _ = s.callOnce(stream.Call{Signal: int(next.(syscall.Signal))}) // the task may have ended
+					return nil
+				})
+			}
+		}(sessions())
 	}
 }
+
+func (s session) alone() []session { return []session{s} }
 
 // run starts a task, and joins this process's input, output and signals to it.
 func (s session) run(start *stream.Start) (int, error) {
@@ -138,7 +153,7 @@ func (s session) run(start *stream.Start) (int, error) {
 	if _, err := l.call(stream.Call{Start: start}); err != nil {
 		return 0, err
 	}
-	go relaySignals(caught, s)
+	go relaySignals(caught, s.alone)
 	return l.join(start.Terminal != nil, !start.NoInput)
 }
 
