@@ -30,10 +30,7 @@ func (s *server) found(ctx context.Context) error {
 	err = s.ChangeMembers(ctx, func(registry members.Registry) (members.Change, error) {
 		change := members.Change{Replicated: new(false)}
 		revoked.repeat(registry, &change)
-		if kept.isAheadOf(registry) {
-			change.Begin = &members.Succession{Authority: kept.Authority, Former: kept.Former, Time: time.Now().Unix()}
-			change.Finish = kept.Finished
-		}
+		kept.repeat(registry, &change)
 		if (change.Begin != nil || change.Bar != nil) && s.Format() < recordingFormat {
 			return change, api.Errorf(api.Unavailable, "the restored state has yet to take this Kerf's format")
 		}

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/server/internal/members"
@@ -38,6 +39,17 @@ func (l lineage) isAheadOf(registry members.Registry) bool {
 		return registry.Changeover != nil
 	}
 	return slices.ContainsFunc(l.Former, func(former members.Authority) bool { return former.Hash() == hash })
+}
+
+// repeat adds to a change the steps to this CA that a restored registry is too old to have.
+func (l lineage) repeat(registry members.Registry, change *members.Change) {
+	if !l.isAheadOf(registry) {
+		return
+	}
+	if registry.Authority.Hash() != l.Authority.Hash() {
+		change.Begin = &members.Succession{Authority: l.Authority, Former: l.Former, Time: time.Now().Unix()}
+	}
+	change.Finish = l.Finished
 }
 
 // keepLineage stores the registry's CAs, unless the folder has the same or later ones. It replaces a damaged file.

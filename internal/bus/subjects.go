@@ -27,7 +27,9 @@ const (
 	Ping   Subject = "ping"   // of the leader
 )
 
-// Servers tells every host that the list of servers has changed.
+// The next three carry a word or nothing, and no version: a message of another form must take a new subject.
+
+// Servers tells every host to ask for the roster, since the servers or the CA have changed.
 const Servers = "servers"
 
 // Elsewhere carries the name of a broker whose hosts should try another.
