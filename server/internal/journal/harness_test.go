@@ -106,6 +106,12 @@ type node struct {
 
 func start(t *testing.T, dir string, network *broker.Network, join broker.Cluster) *node {
 	t.Helper()
+	return startWith(t, dir, network, join, func(l *list) Machine { return l })
+}
+
+// startWith lets a test put a machine of its own around the list.
+func startWith(t *testing.T, dir string, network *broker.Network, join broker.Cluster, wrap func(*list) Machine) *node {
+	t.Helper()
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	journal, err := Open(Options{Dir: dir, Broker: broker.New(network, log), Log: log, Join: join, SnapshotBytes: 10 * recordSize})
 	if err != nil {
@@ -114,7 +120,7 @@ func start(t *testing.T, dir string, network *broker.Network, join broker.Cluste
 	ctx, cancel := context.WithCancel(context.Background())
 	n := &node{Journal: journal, list: &list{}, exited: make(chan error, 1)}
 	var running sync.WaitGroup
-	running.Go(func() { n.exited <- journal.Run(ctx, n.list) })
+	running.Go(func() { n.exited <- journal.Run(ctx, wrap(n.list)) })
 	n.stop = sync.OnceFunc(func() {
 		cancel()
 		running.Wait()

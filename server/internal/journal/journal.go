@@ -129,6 +129,11 @@ func (j *Journal) Run(ctx context.Context, machine Machine) error {
 		if err == nil {
 			continue
 		}
+		if errors.Is(err, ErrReload) { // the store is sound, and an elected server stays so
+			j.Log.Warn("reloading the journal", "cause", err)
+			pause(ctx, followEvery)
+			continue
+		}
 		if _, hopeless := errors.AsType[refusal](err); hopeless && !isFull(err) {
 			return err
 		}
@@ -154,7 +159,6 @@ func (j *Journal) term(ctx context.Context) error {
 		}
 		elected, err := j.follow(ctx)
 		grown()
-		_, hopeless := errors.AsType[refusal](err)
 		switch {
 		case elected:
 			return j.lead(ctx)
@@ -162,7 +166,7 @@ func (j *Journal) term(ctx context.Context) error {
 			return nil
 		case err == nil:
 			complaint = ""
-		case hopeless || isFull(err) || !j.Replicated() || !j.Broker.Storing():
+		case endsTerm(err) || !j.Replicated() || !j.Broker.Storing():
 			return err
 		case err.Error() != complaint && ctx.Err() == nil:
 			complaint = err.Error()
@@ -170,6 +174,12 @@ func (j *Journal) term(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// endsTerm reports whether the machine must be loaded again, or given up, whatever the replica does.
+func endsTerm(err error) bool {
+	_, hopeless := errors.AsType[refusal](err)
+	return hopeless || isFull(err) || errors.Is(err, errFetched) || errors.Is(err, ErrReload)
 }
 
 // revive waits for room on the disk, and restarts JetStream, which takes no more writes once one has failed.
