@@ -20,25 +20,33 @@ type Request struct {
 	Version int    `cbor:"1,keyasint,omitempty"`
 	Op      string `cbor:"2,keyasint,omitempty"`
 	// Key is random, and stays the same when a request is retried, so that it takes effect once.
-	Key  string `cbor:"3,keyasint,omitempty"`
-	Body []byte `cbor:"4,keyasint,omitempty"`
+	Key  string     `cbor:"3,keyasint,omitempty"`
+	Body wire.Bytes `cbor:"4,keyasint,omitempty"`
+	// Stamp is that of a change's first attempt. If there is none the daemon adds one.
+	Stamp Stamp `cbor:"5,keyasint,omitempty"`
+	// TellStamp asks the daemon for a Reply with only the Stamp, before it sends the change on.
+	TellStamp bool `cbor:"6,keyasint,omitempty"`
 }
 
 // Reply is one answer.
 type Reply struct {
 	Error *Error     `cbor:"1,keyasint,omitempty"`
 	Body  wire.Bytes `cbor:"2,keyasint,omitempty"`
+	// Version is the lowest that can read it. Version 0.1.0 sends none.
+	Version int `cbor:"3,keyasint,omitempty"`
+	// Stamp makes it no answer, but the notice that TellStamp asks for. The answer follows.
+	Stamp *Stamp `cbor:"4,keyasint,omitempty"`
 }
 
 // ReplyOf returns the Reply that carries a result or an error.
 func ReplyOf(result any, err error) Reply {
 	if err != nil {
-		return Reply{Error: AsError(err)}
+		return Reply{Version: Version, Error: AsError(err)}
 	}
 	if encoded, isRaw := result.(wire.Raw); isRaw {
-		return Reply{Body: wire.Bytes(encoded)}
+		return Reply{Version: Version, Body: wire.Bytes(encoded)}
 	}
-	return Reply{Body: wire.Pack(result)}
+	return Reply{Version: Version, Body: wire.Pack(result)}
 }
 
 // Answer returns ReplyOf, encoded.
@@ -46,14 +54,32 @@ func Answer(result any, err error) []byte { return wire.Encode(ReplyOf(result, e
 
 // Open decodes an encoded Reply into result, or returns its error.
 func Open(data []byte, result any) error {
-	var reply Reply
-	if err := wire.Decode(data, &reply); err != nil {
+	reply, err := ReadReply(data)
+	if err != nil {
 		return err
 	}
-	if reply.Error != nil {
-		return reply.Error
+	return reply.Open(result)
+}
+
+// ReadReply decodes a Reply, unless it is of a later version.
+func ReadReply(data []byte) (Reply, error) {
+	var reply Reply
+	err := wire.Decode(data, &reply)
+	if reply.Version > Version {
+		return Reply{}, Errorf(InvalidRequest, "the answer has version %d, and this Kerf reads up to %d; upgrade Kerf on this host", reply.Version, Version)
 	}
-	return wire.Unpack(reply.Body, result)
+	return reply, err
+}
+
+// mostAnswerBytes is above the largest answer, once inflated.
+const mostAnswerBytes = 256 << 20
+
+// Open decodes the answer into result, or returns its error.
+func (r Reply) Open(result any) error {
+	if r.Error != nil {
+		return r.Error
+	}
+	return wire.UnpackAtMost(r.Body, result, mostAnswerBytes)
 }
 
 // Forwarded is a request with the caller that the kernel named.

@@ -3,11 +3,8 @@ package client
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
-	"strconv"
 	"sync"
 	"time"
 
@@ -15,7 +12,6 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/unixsock"
-	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 const (
@@ -102,63 +98,8 @@ func (c *Conn) Idle() {
 	c.drop()
 }
 
-// Call asks one question. While no server answers it asks again, under the same key, so that it takes effect once.
-// An error from the server is an *api.Error.
-func Call[Q, A any](c *Conn, op api.Op[Q, A], question Q) (A, error) {
-	var answer A
-	err := c.call(string(op), question, &answer)
-	return answer, err
-}
-
-func (c *Conn) call(op string, question, answer any) error {
-	// The runtime seeds this generator from the kernel, and it costs no start-up time.
-	key := strconv.FormatUint(rand.Uint64(), 36) + strconv.FormatUint(rand.Uint64(), 36)
-	request := wire.Encode(api.Request{Version: api.Version, Op: op, Key: key, Body: wire.Encode(question)})
-	if len(request) > wire.MaxMessage {
-		return api.Errorf(api.InvalidRequest, "the request has %d bytes, over the limit of %d MiB", len(request), wire.MaxMessage>>20)
-	}
-	c.turn.Lock()
-	defer c.turn.Unlock()
-	var giveUp time.Time
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		reply, err := c.exchange(request)
-		if errors.Is(err, errClosed) {
-			return err
-		}
-		if err == nil {
-			if err = api.Open(reply, answer); !IsOutage(err) {
-				return err
-			}
-		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(c.Patience)
-		}
-		if !time.Now().Before(giveUp) {
-			return unavailable(c.dir, fmt.Sprintf("no answer for %v: %v", c.Patience, err))
-		}
-		time.Sleep(pause)
-	}
-}
-
 // IsOutage reports whether an error means that no server answers.
 func IsOutage(err error) bool {
 	refusal, ok := errors.AsType[*api.Error](err)
 	return ok && refusal.Code == api.Unavailable
-}
-
-func (c *Conn) exchange(request []byte) (reply []byte, err error) {
-	link, err := c.connect()
-	if err != nil {
-		return nil, err
-	}
-	if err = link.SetDeadline(time.Now().Add(answerLimit)); err == nil {
-		err = wire.WriteFrame(link, request)
-	}
-	if err == nil {
-		reply, err = wire.ReadFrame(link)
-	}
-	if err != nil {
-		c.drop()
-	}
-	return reply, err
 }

@@ -10,12 +10,15 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
+	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 // What one user may take of one host's daemon, and through it of the server.
 const (
-	userConnections = 8192 // an MPI launcher holds a few for each host of its job
-	userBytes       = 128 << 20
+	userConnections = 8192                   // an MPI launcher holds a few for each host of its job
+	requestBytes    = 2 * wire.MaxMessage    // as they arrive
+	decodedBytes    = wire.MaxWeight + 8<<20 // as the server will hold them
+	answerBytes     = 128 << 20
 
 	listingsPerSecond, listingsAtOnce = 500, 2
 	changesPerSecond, changesAtOnce   = 10_000, 64
@@ -26,9 +29,10 @@ const (
 )
 
 var (
-	errCrowd  = api.Errorf(api.Busy, "you have %d commands running on this host, which is the limit: wait for some to end", userConnections)
-	errUnread = api.Errorf(api.Busy, "your commands have left %d MiB of answers unread", userBytes>>20)
-	errRate   = api.Errorf(api.Busy, "your commands on this host ask for more than one user's share of the server: run fewer at once")
+	errCrowd    = api.Errorf(api.Busy, "you have %d commands running on this host, which is the limit: wait for some to end", userConnections)
+	errUnread   = api.Errorf(api.Busy, "your commands have left %d MiB of answers unread", answerBytes>>20)
+	errStopping = api.Errorf(api.Unavailable, "the daemon on this host is stopping")
+	errRate     = api.Errorf(api.Busy, "your commands on this host ask for more than one user's share of the server: run fewer at once")
 )
 
 // lane lets requests of one kind through at a rate, a few at a time.
@@ -43,8 +47,8 @@ func newLane(perSecond, atOnce int) lane {
 
 // quota is one user's. Listings have a lane of their own, so that a qstat loop does not delay its user's qdel.
 type quota struct {
-	connections, incoming, outgoing *semaphore.Weighted
-	listings, changes, waits        lane
+	connections, incoming, decoded, outgoing *semaphore.Weighted
+	listings, changes, waits                 lane
 }
 
 // admit waits for a request's turn.
@@ -62,7 +66,7 @@ func (q *quota) admit(ctx context.Context, op string) (release func(), err error
 		return func() { lane.slots.Release(1) }, nil
 	}
 	if ctx.Err() != nil {
-		return nil, api.Errorf(api.Unavailable, "the daemon on this host is stopping")
+		return nil, errStopping
 	}
 	return nil, errRate
 }
@@ -81,8 +85,9 @@ func (u *users) quota(uid uint32) *quota {
 	if u.quotas[uid] == nil {
 		u.quotas[uid] = &quota{
 			connections: semaphore.NewWeighted(userConnections),
-			incoming:    semaphore.NewWeighted(userBytes),
-			outgoing:    semaphore.NewWeighted(userBytes),
+			incoming:    semaphore.NewWeighted(requestBytes),
+			decoded:     semaphore.NewWeighted(decodedBytes),
+			outgoing:    semaphore.NewWeighted(answerBytes),
 			listings:    newLane(listingsPerSecond, listingsAtOnce),
 			changes:     newLane(changesPerSecond, changesAtOnce),
 			waits:       newLane(waitsPerSecond, waitsAtOnce),

@@ -24,9 +24,10 @@ const (
 // relay carries requests to the leader. An answer may rightly take minutes, so a lost one is not told
 // by a time-out. Every waiting request is given up when the link breaks, or the leader changes or falls silent.
 type relay struct {
-	conn    *nats.Conn
-	host    string
-	waiting atomic.Int64
+	conn      *nats.Conn
+	host      string
+	waiting   atomic.Int64
+	lastStamp atomic.Pointer[takenStamp]
 
 	mu     sync.Mutex
 	era    context.Context

@@ -87,9 +87,21 @@ func (s *session) write(reply []byte) error {
 // answer returns an encoded api.Reply.
 func (s *session) answer(ctx context.Context, frame []byte) ([]byte, error) {
 	var ask api.Forwarded
-	if err := wire.Decode(frame, &ask.Request); err != nil {
+	err := wire.DecodeUntrusted(frame, &ask.Request)
+	if ask.Request.Version > api.Version {
+		return nil, errNewer
+	} else if err != nil {
 		return nil, malformed(err)
 	}
+	// A small request may become a large one in the server, which this user could otherwise have it hold many of.
+	weight, err := wire.Weigh(ask.Request.Body)
+	if err != nil {
+		return nil, malformed(err)
+	}
+	if s.quota.decoded.Acquire(ctx, weight) != nil {
+		return nil, errStopping
+	}
+	defer s.quota.decoded.Release(weight)
 	op := ask.Request.Op
 	release, err := s.quota.admit(ctx, op)
 	if err != nil {
@@ -106,6 +118,8 @@ func (s *session) answer(ctx context.Context, frame []byte) ([]byte, error) {
 		return s.sendBackup(ctx)
 	case op == string(api.Tether):
 		return s.tie(ctx, ask)
+	case api.IsChange(op):
+		return s.change(ctx, ask)
 	}
 	return s.relay.send(ctx, ask)
 }
@@ -124,6 +138,11 @@ func (s *session) caller() (api.Caller, error) {
 	return api.Caller{User: user.Name, UID: s.uid, Groups: user.Groups, RunsDaemon: int(s.uid) == os.Geteuid()}, nil
 }
 
+var errNewer = api.Errorf(api.InvalidRequest, "this command is of a newer version of Kerf than the daemon on this host; restart the daemon")
+
 func malformed(cause error) error {
+	if errors.Is(cause, wire.ErrTooMany) {
+		return api.Errorf(api.OverLimit, "the request is too large: %v", cause)
+	}
 	return api.Errorf(api.InvalidRequest, "the request cannot be read: %.200v", cause)
 }

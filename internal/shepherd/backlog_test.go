@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 
 	"github.com/kerf-hpc/kerf/internal/stream"
 )
@@ -51,4 +52,37 @@ func TestOutputSurvivesReadsThatAreEarlyRepeatedOrLate(t *testing.T) {
 			t.Errorf("seed %d: took %d of %d bytes and then %v, and %d are kept", seed, len(taken), len(written), last, b.size)
 		}
 	}
+}
+
+func TestTheBacklogsOfAllTasksShareOneBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tasks = 100
+		var budget outputBudget
+		var backlogs []*backlog
+		block := make([]byte, largeBlock)
+		for range tasks {
+			b := newBacklog(&budget)
+			backlogs = append(backlogs, b)
+			go func() {
+				for range maxBacklog / largeBlock {
+					b.awaitRoom()
+					b.add(stream.Piece{Data: block})
+				}
+			}()
+		}
+		synctest.Wait()
+		if used := budget.used.Load(); used > allBacklogs+tasks*(largeBlock+pieceCost) {
+			t.Errorf("the backlogs hold %d bytes", used)
+		}
+		for _, b := range backlogs {
+			if b.read(stream.Read{}).Pieces == nil {
+				t.Error("a task could say nothing")
+			}
+			b.discard()
+			b.drop()
+		}
+		if used := budget.used.Load(); used != 0 {
+			t.Errorf("%d bytes are still counted", used)
+		}
+	})
 }

@@ -37,7 +37,7 @@ func serving(t *testing.T, options Options) (*world, *leader) {
 // Its function makes the owner's request with a given key.
 func hooked(t *testing.T, event, script string) (func(key string) *request, string) {
 	w, l := serving(t, Options{Qmgr: "create hook rule event=" + event, Owner: "alice"})
-	keyed, dir := func(key string) *request { return &request{leader: l, user: owner.Caller, key: key} }, t.TempDir()
+	keyed, dir := func(key string) *request { return &request{leader: l, user: owner.Caller, attempt: attempt{key: key}} }, t.TempDir()
 	_, err := keyed("").manage(api.Directive{
 		Verb: api.Import, Object: api.Hook, Names: []string{"rule"},
 		ContentType: "application/x-executable", Content: []byte("#!/bin/sh\ncd '" + dir + "'\n" + script),

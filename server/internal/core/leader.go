@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
@@ -44,6 +45,8 @@ type leader struct {
 	hooks   *hookrun.Runner
 	mail    chan letter
 	courier func([]errand)
+	// attempts are the changes that are under way. It is safe off the loop.
+	attempts singleflight.Group
 
 	since    int64
 	behind   bool // the last batch left decisions for the next

@@ -62,6 +62,7 @@ func everyRequest(now int64) []requestCase {
 		asking(api.Submit, depend("runone:1"), "oPM"),
 		asking(api.ListJobs, api.JobQuery{Finished: true, Detail: api.Full}, all),
 		asking(api.ListJobs, api.JobQuery{Operands: []string{"1", "2", "3[9]"}}, all, "oPM"),
+		asking(api.TakeStamp, api.None{}, all),
 		asking(api.Why, "1", all, "oPM"),
 		asking(api.Wait, api.WaitFor{Job: "2"}, "oPM"),
 		asking(api.Task, api.TaskCall{Job: "1"}, "o"),

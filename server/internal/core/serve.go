@@ -26,7 +26,7 @@ type request struct {
 	*leader
 	user api.Caller
 	from string // the sender's name on the bus
-	key  string
+	attempt
 }
 
 type handler func(r *request, body []byte) (any, error)
@@ -44,6 +44,7 @@ func handle[Q, A any](all map[string]handler, op api.Op[Q, A], answer func(*requ
 func handlers() map[string]handler {
 	all := map[string]handler{}
 	handle(all, api.Submit, (*request).submit)
+	handle(all, api.TakeStamp, (*request).takeStamp)
 	handle(all, api.ListJobs, (*request).listJobs)
 	handle(all, api.Control, (*request).control)
 	handle(all, api.Wait, (*request).wait)
@@ -144,8 +145,11 @@ func (l *leader) answer(msg *nats.Msg) (any, error) {
 	if ask.Caller.User == "" || attr.CheckText(ask.Caller.User) != nil {
 		return nil, api.Errorf(api.BadUser, "the request names no user")
 	}
-	r := &request{leader: l, user: ask.Caller, from: bus.Host(msg.Subject), key: ask.Request.Key}
+	r := &request{leader: l, user: ask.Caller, from: bus.Host(msg.Subject), attempt: attempt{key: ask.Request.Key, stamp: ask.Request.Stamp}}
 	r.user.Host = members.Machine(r.from)
+	if api.IsChange(ask.Request.Op) && r.key != "" {
+		return r.alone(func() (any, error) { return handler(r, ask.Request.Body) })
+	}
 	return handler(r, ask.Request.Body)
 }
 

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -36,21 +35,5 @@ func TestASnapshotOfSeveralListsIsWhole(t *testing.T) {
 	}
 	if held := c.reloaded().Counts("").Held; held != jobsPerList+1 {
 		t.Errorf("%d jobs are held, want %d", held, jobsPerList+1)
-	}
-}
-
-func TestAReplyIsKeptWhileACommandMayRetry(t *testing.T) {
-	c := newCluster(t, "")
-	for now := range int64(200) {
-		if now%7 == 0 {
-			c.State = c.reloaded()
-		}
-		c.Remember(now, "alice", fmt.Sprint(now), []byte{byte(now)})
-		for then := range now + 1 {
-			body, age := c.Recall("alice", fmt.Sprint(then)), now-then
-			if age <= replySeconds && !bytes.Equal(body, []byte{byte(then)}) || age > replySeconds+2*bundleSeconds && body != nil {
-				t.Fatalf("after %d s the reply is %v", age, body)
-			}
-		}
 	}
 }
