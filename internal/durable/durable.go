@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Write replaces path with what fill writes. Only the owner may read the file.
@@ -27,10 +30,15 @@ func Write(path string, fill func(io.Writer) error) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft, path); err != nil {
+	return Rename(draft, path)
+}
+
+// Rename moves a file, and returns once its new name is on disk.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	folder, err := os.Open(filepath.Dir(path))
+	folder, err := os.Open(filepath.Dir(to))
 	if err != nil {
 		return err
 	}
@@ -61,33 +69,52 @@ func WriteFile(path string, data []byte) error {
 	})
 }
 
-type versioned[T any] struct {
-	Version int `json:"version"`
-	Value   T   `json:"value"`
+type versioned struct {
+	Version int             `json:"version"`
+	Value   json.RawMessage `json:"value"`
+	// Sum finds damage that leaves valid JSON. Release 0.1.0 wrote none.
+	Sum *uint32 `json:"sum,omitempty"`
 }
 
 // Save replaces path with a value, as JSON, under the version of its format.
 func Save[T any](path string, version int, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
 	return Write(path, func(w io.Writer) error {
-		return json.NewEncoder(w).Encode(versioned[T]{version, value})
+		return json.NewEncoder(w).Encode(versioned{version, text, new(crc32.ChecksumIEEE(text))})
 	})
 }
 
-// Load reads what Save wrote, and refuses a later version.
+// ErrDamaged is the cause of Load's error for a file whose content is wrong.
+var ErrDamaged = errors.New("is damaged")
+
+// Load reads what Save wrote, and refuses a later version. Only for a file that is missing is the error fs.ErrNotExist.
 func Load[T any](path string, version int) (value T, err error) {
 	data, err := os.ReadFile(path)
-	if err != nil {
+	switch {
+	case err == nil:
+	case Missing(path):
 		return value, err
+	case errors.Is(err, fs.ErrNotExist):
+		return value, Unreadable(path, syscall.ENOLINK)
+	default:
+		return value, Unreadable(path, err)
 	}
-	var file versioned[json.RawMessage]
-	if err = json.Unmarshal(data, &file); err == nil {
-		if file.Version > version {
-			return value, Newer(path, file.Version, version)
-		}
+	var file versioned
+	err = json.Unmarshal(data, &file)
+	switch {
+	case err != nil:
+	case file.Version > version:
+		return value, Newer(path, file.Version, version)
+	case file.Sum != nil && *file.Sum != crc32.ChecksumIEEE(file.Value):
+		err = errors.New("its checksum is wrong")
+	default:
 		err = json.Unmarshal(file.Value, &value)
 	}
 	if err != nil {
-		return value, fmt.Errorf("%s is damaged: %w", path, err)
+		return value, fmt.Errorf("%s %w: %w", path, ErrDamaged, err)
 	}
 	return value, nil
 }

@@ -6,7 +6,9 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/server/internal/history"
@@ -44,6 +46,24 @@ func (c *Core) past(id job.ID) *job.Job {
 	return j
 }
 
+// checkFiles compares the files with a state that has just been loaded.
+func (c *Core) checkFiles() {
+	progress := c.state.Progress()
+	c.history.Expect(progress.Serial, progress.LastSeq)
+}
+
+// despiteDamage lets a listing go on past damage to the history, and tells of that once on a page.
+func (ls *listing) despiteDamage(err error) error {
+	if !history.IsDamage(err) {
+		return err
+	}
+	told := slices.ContainsFunc(ls.page.Errors, func(e *api.Error) bool { return e.Text == err.Error() })
+	if !told {
+		ls.page.Errors = append(ls.page.Errors, &api.Error{Code: api.Internal, Text: err.Error()})
+	}
+	return nil
+}
+
 func (c *Core) account(records []accounting.Record) {
 	c.booksBusy.Lock()
 	defer c.booksBusy.Unlock()
@@ -57,11 +77,11 @@ func (c *Core) account(records []accounting.Record) {
 
 // Snapshot implements journal.Machine.
 func (c *Core) Snapshot() func(io.Writer) error {
-	snapshot, now, config := c.state.Snapshot(), c.state.Time(), c.state.Config()
+	snapshot, now, config, serial := c.state.Snapshot(), c.state.Time(), c.state.Config(), c.state.Progress().Serial
 	return func(w io.Writer) error {
 		c.files.RLock()
 		defer c.files.RUnlock()
-		if err := errors.Join(c.history.Flush(), c.books.Sync()); err != nil {
+		if err := errors.Join(c.history.Cover(serial), c.books.Sync()); err != nil {
 			return err
 		}
 		c.sweep(now, config, snapshot.Jobs)

@@ -24,7 +24,11 @@ func must(t *testing.T, err error) {
 }
 
 func over(seq uint64, index int32, user string, end int64) *job.Job {
-	return &job.Job{ID: job.ID{Seq: seq, Index: index}, Spec: &job.Spec{User: user}, End: &job.End{Time: end}}
+	j := &job.Job{ID: job.ID{Seq: seq, Index: index}, Spec: &job.Spec{User: user}, End: &job.End{Time: end}}
+	if index == job.WholeArray {
+		j.Array = &job.Array{Submitted: "0-7"}
+	}
+	return j
 }
 
 func expect(t *testing.T, want ...string) func([]*job.Job, error) {
@@ -69,11 +73,16 @@ func TestABlobStaysWhileALiveOrRecentJobNeedsIt(t *testing.T) {
 	store := open(t, t.TempDir())
 	defer store.Close()
 	const day = blobMargin
-	live, ended, unused := job.Digest("live").Dated(10), job.Digest("ended").Dated(10), job.Digest("unused").Dated(10)
-	expired, brief := job.Digest("expired").Dated(10), job.Digest("brief").Dated(2*day)
+	contents := map[job.Digest]string{}
+	blob := func(content string, date int64) job.Digest {
+		digest := job.DigestOf([]byte(content)).Dated(date)
+		contents[digest] = content
+		return digest
+	}
+	live, ended, unused, expired, brief := blob("live", 10), blob("ended", 10), blob("unused", 10), blob("expired", 10), blob("brief", 2*day)
 	keeps := map[job.Digest]bool{live: true, ended: true, brief: true, unused: false, expired: false}
 	for digest := range keeps {
-		store.AddBlob(digest, []byte(digest))
+		store.AddBlob(digest, []byte(contents[digest]))
 	}
 	for end, digest := range map[int64]job.Digest{4 * day: ended, 3 * day: brief, 3*day - 1: expired} {
 		j := over(uint64(end), job.Single, "alice", end)
@@ -82,7 +91,7 @@ func TestABlobStaysWhileALiveOrRecentJobNeedsIt(t *testing.T) {
 	}
 	must(t, store.Sweep(3*day, slices.Values([]*job.Job{{Script: live}})))
 	for digest, kept := range keeps {
-		if content, err := store.Blob(digest); kept != (err == nil) || kept && string(content) != string(digest) {
+		if content, err := store.Blob(digest); kept != (err == nil) || kept && string(content) != contents[digest] {
 			t.Errorf("%q: got %q, %v", digest, content, err)
 		}
 	}

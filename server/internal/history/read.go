@@ -2,28 +2,47 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"go.etcd.io/bbolt"
 
+	berrors "go.etcd.io/bbolt/errors"
+
 	"github.com/kerf-hpc/kerf/internal/job"
-	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
-func decode(data []byte) (*job.Job, error) {
-	if data == nil {
-		return nil, nil
+// view reads the file. If it meets a damaged page, the writer will rebuild the file.
+func (s *Store) view(read func(*bbolt.Tx) error) error {
+	f := s.file.Load()
+	err := f.view(read)
+	if errors.Is(err, berrors.ErrDatabaseNotOpen) && f != s.file.Load() {
+		return s.view(read) // it has just been rebuilt
 	}
-	var j job.Job
-	if err := wire.Decode(data, (*job.Shared)(&j)); err != nil || j.End == nil {
-		return nil, fmt.Errorf("a job in the history is damaged: %w", errors.Join(err, errors.New("restore it from a backup")))
+	if !errors.Is(err, errPages) {
+		return err
 	}
-	return &j, nil
+	s.suspect.Store(true)
+	s.wakeWriter()
+	return s.complain("is damaged: " + err.Error())
 }
 
-// Job returns a job that is over, or nil.
+// complain returns the error for some damage, and logs it unless it was the last to be logged.
+func (s *Store) complain(what string) error {
+	err := fault(s.path, what)
+	if last := s.complaint.Swap(&what); last == nil || *last != what {
+		s.log.Error("cannot read the job history", "err", err)
+	}
+	return err
+}
+
+func (s *Store) damagedRecord(id job.ID) error {
+	return s.complain(fmt.Sprintf("is damaged: the record of job %s cannot be read", id))
+}
+
+// Job returns a job that is over, or nil. It is an error if the job may have been lost.
 func (s *Store) Job(id job.ID) (j *job.Job, err error) {
 	s.mu.Lock()
 	j, gathered := s.pending.jobs[id]
@@ -34,87 +53,122 @@ func (s *Store) Job(id job.ID) (j *job.Job, err error) {
 	if gathered {
 		return j, nil
 	}
-	err = s.db.View(func(tx *bbolt.Tx) error {
-		j, err = decode(bucketOf(tx, id).Get(key(id)))
-		return err
+	err = s.view(func(tx *bbolt.Tx) error {
+		data := bucketOf(tx, id).Get(key(id))
+		if data != nil {
+			j = decodeAt(key(id), data)
+		} else {
+			j = misfiled(bucketOf(tx, id), id)
+		}
+		switch {
+		case j != nil:
+			return nil
+		case data != nil:
+			return s.damagedRecord(id)
+		}
+		return s.lossOf(id.Seq)
 	})
 	return j, err
 }
 
-// Blob returns a script or an environment.
+// misfiled finds a job whose key alone is damaged. If the keys are still in order, it lies next to its place.
+func misfiled(records *bbolt.Bucket, id job.ID) *job.Job {
+	cursor := records.Cursor()
+	_, after := cursor.Seek(key(id))
+	_, before := cursor.Prev()
+	for _, data := range [][]byte{after, before} {
+		if j := decode(data); j != nil && j.ID == id {
+			return j
+		}
+	}
+	return nil
+}
+
+// Blob returns a script or an environment, and never anything but what its digest names.
 func (s *Store) Blob(digest job.Digest) (content []byte, err error) {
 	s.mu.Lock()
-	if content = s.pending.blobs[digest]; content == nil {
+	content = s.pending.blobs[digest]
+	if content == nil {
 		content = s.writing.blobs[digest]
 	}
 	s.mu.Unlock()
 	if content != nil || digest == "" {
 		return content, nil
 	}
-	err = s.db.View(func(tx *bbolt.Tx) error {
-		if content = bytes.Clone(tx.Bucket(blobsBucket).Get([]byte(digest))); content == nil {
-			return errors.New("its script or environment is missing from the server's store")
+	err = s.view(func(tx *bbolt.Tx) error {
+		stored := tx.Bucket(blobsBucket).Get([]byte(digest))
+		switch {
+		case stored == nil:
+			return s.complain("lacks the job's script or environment")
+		case !matches(digest, stored):
+			return s.complain("is damaged: the job's script or environment does not match its digest")
 		}
+		content = bytes.Clone(stored)
 		return nil
 	})
 	return content, err
 }
 
 // Jobs returns up to limit jobs and arrays, in order from a number on. With users, it reads only theirs.
-func (s *Store) Jobs(from uint64, users []string, limit int) (jobs []*job.Job, err error) {
-	if err := s.Flush(); err != nil {
-		return nil, err
-	}
+// With an error for which IsDamage holds, it still returns those that it can read.
+func (s *Store) Jobs(from uint64, users []string, limit int) ([]*job.Job, error) {
 	first := key(job.ID{Seq: from, Index: job.WholeArray})
-	err = s.db.View(func(tx *bbolt.Tx) error {
-		var ids [][]byte
+	found := listing{Store: s, limit: limit}
+	err := found.read(func(tx *bbolt.Tx) {
+		jobs := tx.Bucket(jobsBucket)
 		if len(users) == 0 {
-			ids = keysFrom(tx.Bucket(jobsBucket), nil, first, limit)
+			found.add(jobs, jobs, nil, first)
 		}
-		for _, user := range users {
-			ids = append(ids, keysFrom(tx.Bucket(byUserBucket), userPrefix(user), first, limit)...)
+		for _, user := range slices.Compact(slices.Sorted(slices.Values(users))) {
+			found.add(tx.Bucket(byUserBucket), jobs, userPrefix(user), first)
 		}
-		slices.SortFunc(ids, bytes.Compare)
-		ids = slices.CompactFunc(ids, bytes.Equal)
-		jobs, err = decodeAll(tx.Bucket(jobsBucket), ids[:min(limit, len(ids))])
-		return err
 	})
-	return jobs, err
+	slices.SortFunc(found.jobs, func(a, b *job.Job) int { return a.ID.Compare(b.ID) })
+	return found.jobs[:min(limit, len(found.jobs))], cmp.Or(err, s.lossOf(from))
 }
 
-// Elements returns up to limit elements of one array, in order from the given one on.
-func (s *Store) Elements(from job.ID, limit int) (jobs []*job.Job, err error) {
-	if err := s.Flush(); err != nil {
-		return nil, err
-	}
-	err = s.db.View(func(tx *bbolt.Tx) error {
-		first := key(from)
-		ids := keysFrom(tx.Bucket(elementsBucket), first[:8], first[8:], limit)
-		jobs, err = decodeAll(tx.Bucket(elementsBucket), ids)
-		return err
+// Elements is Jobs for the elements of one array, from the given one on.
+func (s *Store) Elements(from job.ID, limit int) ([]*job.Job, error) {
+	found := listing{Store: s, limit: limit}
+	err := found.read(func(tx *bbolt.Tx) {
+		first, elements := key(from), tx.Bucket(elementsBucket)
+		found.add(elements, elements, first[:8], first[8:])
 	})
-	return jobs, err
+	return found.jobs, cmp.Or(err, s.lossOf(from.Seq))
 }
 
-// keysFrom returns the ids at the end of a bucket's keys that have a prefix, from prefix+first on.
-func keysFrom(bucket *bbolt.Bucket, prefix, first []byte, limit int) (ids [][]byte) {
-	cursor := bucket.Cursor()
-	for k, _ := cursor.Seek(slices.Concat(prefix, first)); k != nil && bytes.HasPrefix(k, prefix) && len(ids) < limit; k, _ = cursor.Next() {
-		ids = append(ids, k[len(k)-keySize:])
-	}
-	return ids
+// listing gathers jobs, and passes over those that are damaged.
+type listing struct {
+	*Store
+	limit  int
+	jobs   []*job.Job
+	damage error
 }
 
-func decodeAll(bucket *bbolt.Bucket, ids [][]byte) ([]*job.Job, error) {
-	jobs := make([]*job.Job, 0, len(ids))
-	for _, id := range ids {
-		j, err := decode(bucket.Get(id))
-		if err != nil {
-			return nil, err
+func (l *listing) read(gather func(*bbolt.Tx)) error {
+	if err := l.Flush(); err != nil {
+		return err
+	}
+	err := l.view(func(tx *bbolt.Tx) error {
+		gather(tx)
+		return nil
+	})
+	return cmp.Or(err, l.damage)
+}
+
+// add takes up to limit records whose ids end the keys of an index that have a prefix, from prefix+first on.
+func (l *listing) add(index, records *bbolt.Bucket, prefix, first []byte) {
+	enough := len(l.jobs) + l.limit
+	cursor := index.Cursor()
+	for k, data := cursor.Seek(slices.Concat(prefix, first)); k != nil && bytes.HasPrefix(k, prefix) && len(l.jobs) < enough; k, data = cursor.Next() {
+		id := k[max(0, len(k)-keySize):]
+		if index != records {
+			data = records.Get(id)
 		}
-		if j != nil {
-			jobs = append(jobs, j)
+		if j := decodeAt(id, data); j != nil {
+			l.jobs = append(l.jobs, j)
+		} else if data != nil && l.damage == nil {
+			l.damage = l.damagedRecord(idOf(id))
 		}
 	}
-	return jobs, nil
 }

@@ -28,7 +28,7 @@ func (s *Store) Sweep(since int64, live iter.Seq[*job.Job]) error {
 			}
 		}
 	}
-	return s.db.Update(func(tx *bbolt.Tx) (err error) {
+	return s.change(func(tx *bbolt.Tx) (err error) {
 		var doomed [][]byte
 		blobs, used := tx.Bucket(blobsBucket), tx.Bucket(usedBucket)
 		cursor := blobs.Cursor()

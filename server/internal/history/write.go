@@ -9,7 +9,6 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/kerf-hpc/kerf/internal/job"
-	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
 // store writes in the order of the keys, since bbolt takes quadratic time over any other within a transaction.
@@ -25,10 +24,10 @@ func (b *batch) store(tx *bbolt.Tx) error {
 		if j == nil {
 			continue
 		}
-		errs = append(errs, bucketOf(tx, id).Put(key(id), wire.Encode(j.Quick())))
+		errs = append(errs, bucketOf(tx, id).Put(key(id), encode(j)))
 		if !id.IsSubjob() {
-			byUser = append(byUser, append(userPrefix(j.Spec.User), key(id)...))
-			byEnd = append(byEnd, append(timeKey(j.End.Time), key(id)...))
+			byUser = append(byUser, userKey(j))
+			byEnd = append(byEnd, endKey(j))
 			if j.Env != "" && j.End.Time > j.Env.Date()+blobMargin {
 				used[j.Env] = max(used[j.Env], j.End.Time)
 			}
@@ -41,7 +40,7 @@ func (b *batch) store(tx *bbolt.Tx) error {
 		}
 	}
 	for _, digest := range slices.Sorted(maps.Keys(b.blobs)) {
-		if blobs := tx.Bucket(blobsBucket); blobs.Get([]byte(digest)) == nil {
+		if blobs := tx.Bucket(blobsBucket); !bytes.Equal(blobs.Get([]byte(digest)), b.blobs[digest]) {
 			errs = append(errs, blobs.Put([]byte(digest), b.blobs[digest]))
 		}
 	}
@@ -63,15 +62,14 @@ func putKeys(index *bbolt.Bucket, keys [][]byte) error {
 	return nil
 }
 
+// erase removes a job even if its record is damaged. Listings pass over what that leaves in an index.
 func erase(tx *bbolt.Tx, id []byte) error {
-	j, err := decode(tx.Bucket(jobsBucket).Get(id))
-	if j == nil {
-		return err
-	}
+	jobs := tx.Bucket(jobsBucket)
+	j := decodeAt(id, jobs.Get(id))
 	var doomed [][]byte
 	elements := tx.Bucket(elementsBucket)
 	cursor := elements.Cursor()
-	for k, _ := cursor.Seek(id); k != nil && bytes.Equal(k[:8], id[:8]); k, _ = cursor.Next() {
+	for k, _ := cursor.Seek(id); k != nil && bytes.HasPrefix(k, id[:8]); k, _ = cursor.Next() {
 		doomed = append(doomed, k)
 	}
 	for _, k := range doomed {
@@ -79,10 +77,10 @@ func erase(tx *bbolt.Tx, id []byte) error {
 			return err
 		}
 	}
-	return errors.Join(
-		tx.Bucket(byUserBucket).Delete(append(userPrefix(j.Spec.User), id...)),
-		tx.Bucket(byEndBucket).Delete(append(timeKey(j.End.Time), id...)),
-		tx.Bucket(jobsBucket).Delete(id))
+	if j == nil {
+		return jobs.Delete(id)
+	}
+	return errors.Join(tx.Bucket(byUserBucket).Delete(userKey(j)), tx.Bucket(byEndBucket).Delete(endKey(j)), jobs.Delete(id))
 }
 
 const expiredPerWrite = 4096
@@ -91,7 +89,7 @@ const expiredPerWrite = 4096
 func (s *Store) Expire(before int64) error {
 	for {
 		var ids [][]byte
-		err := s.db.View(func(tx *bbolt.Tx) error {
+		err := s.view(func(tx *bbolt.Tx) error {
 			cursor := tx.Bucket(byEndBucket).Cursor()
 			for k, _ := cursor.First(); k != nil && bytes.Compare(k, timeKey(before)) < 0 && len(ids) < expiredPerWrite; k, _ = cursor.Next() {
 				ids = append(ids, bytes.Clone(k))
@@ -101,9 +99,9 @@ func (s *Store) Expire(before int64) error {
 		if err != nil || len(ids) == 0 {
 			return err
 		}
-		err = s.db.Update(func(tx *bbolt.Tx) error {
+		err = s.change(func(tx *bbolt.Tx) error {
 			for _, k := range ids {
-				if err := errors.Join(erase(tx, k[len(k)-keySize:]), tx.Bucket(byEndBucket).Delete(k)); err != nil {
+				if err := errors.Join(erase(tx, key(idOf(k))), tx.Bucket(byEndBucket).Delete(k)); err != nil {
 					return err
 				}
 			}
