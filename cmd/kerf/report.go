@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/render"
 	"github.com/kerf-hpc/kerf/internal/reports"
 )
 
@@ -52,6 +53,9 @@ func printing(fetch func(*cli.Context) (*reports.Table, error)) cli.ActionFunc {
 			return err
 		}
 		warnOfDamage(table.Damaged)
+		for _, fault := range table.Faults {
+			fmt.Fprintln(os.Stderr, "kerf: warning:", render.Safe(fault))
+		}
 		return write(table, os.Stdout)
 	}
 }

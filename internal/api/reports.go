@@ -36,6 +36,7 @@ type UsageReport struct {
 	Period  Period     `cbor:"1,keyasint,omitempty"`
 	Rows    []UsageRow `cbor:"2,keyasint,omitempty"`
 	Damaged int64      `cbor:"3,keyasint,omitempty"` // lines of the logs that could not be read
+	Faults  []string   `cbor:"4,keyasint,omitempty"` // the files that are not whole, each with the way to recover
 }
 
 // UsageRow is one user's use of one account in one queue.
@@ -56,6 +57,7 @@ type IdleReport struct {
 	Period  Period    `cbor:"1,keyasint,omitempty"`
 	Rows    []IdleRow `cbor:"2,keyasint,omitempty"`
 	Damaged int64     `cbor:"3,keyasint,omitempty"`
+	Faults  []string  `cbor:"4,keyasint,omitempty"`
 }
 
 // Unrecorded is the State of GPUs while the server that is asked was down or did not lead.

@@ -53,7 +53,7 @@ func Usage(report api.UsageReport, by []string) *Table {
 		return []float64{float64(sum.Jobs), sum.CoreSeconds / hour, sum.GPUSeconds / hour, percent(sum.WorkedGPUSeconds, sum.MeasuredGPUSeconds)}
 	}
 	table := &Table{
-		Period: &report.Period, Damaged: report.Damaged, Labels: by,
+		Period: &report.Period, Damaged: report.Damaged, Faults: report.Faults, Labels: by,
 		Figures: []Figure{{"jobs", 0}, {"core_hours", 2}, {"gpu_hours", 2}, {"gpu_percent", 0}},
 		Totals:  []Row{{[]string{"total"}, figures(&total)}},
 	}
@@ -89,7 +89,7 @@ func Idle(report api.IdleReport) *Table {
 		return Row{labels, []float64{seconds / hour, percent(seconds, capacity)}}
 	}
 	table := &Table{
-		Period: &report.Period, Damaged: report.Damaged,
+		Period: &report.Period, Damaged: report.Damaged, Faults: report.Faults,
 		Labels: []string{"model", "state", "cause"}, Figures: []Figure{{"gpu_hours", 2}, {"percent", 1}},
 		Totals: []Row{rowOf(busy, "busy"), rowOf(capacity-busy, "idle"), rowOf(capacity, "capacity")},
 	}

@@ -23,8 +23,9 @@ type Table struct {
 	Labels  []string // the columns of text, which come first
 	Figures []Figure
 	Rows    []Row
-	Totals  []Row // left out of CSV, whose columns can then be summed
-	Damaged int64 // lines of the logs that could not be read
+	Totals  []Row    // left out of CSV, whose columns can then be summed
+	Damaged int64    // lines of the logs that could not be read
+	Faults  []string // the files that are not whole
 }
 
 // Figure is a column of numbers.
@@ -137,7 +138,8 @@ func (t *Table) writeJSON(w io.Writer) error {
 		Rows    []json.RawMessage          `json:"rows"`
 		Totals  map[string]json.RawMessage `json:"totals,omitempty"`
 		Damaged int64                      `json:"damaged_lines,omitempty"`
-	}{Rows: []json.RawMessage{}, Totals: map[string]json.RawMessage{}, Damaged: t.Damaged}
+		Faults  []string                   `json:"damaged_files,omitempty"`
+	}{Rows: []json.RawMessage{}, Totals: map[string]json.RawMessage{}, Damaged: t.Damaged, Faults: t.Faults}
 	if t.Period != nil {
 		document.From, document.To = stamp(t.Period.From), stamp(t.Period.To)
 	}

@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
+
+	"github.com/kerf-hpc/kerf/internal/durable"
 )
 
 const bookmarkVersion = 1
@@ -20,23 +23,29 @@ type bookmark struct {
 	Day     string `json:"day"`
 	Offset  int64  `json:"offset"`
 	Serial  uint64 `json:"serial"`
+	Sum     uint32 `json:"sum,omitempty"` // release 0.1.0 wrote none
+}
+
+func (b bookmark) sum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendln(nil, b.Version, b.Day, b.Offset, b.Serial))
 }
 
 func bookmarkPath(dir string) string { return filepath.Join(ledgerDir(dir), "bookmark") }
 
 // saveAtEnd makes the day's file durable, and then the bookmark at its end.
-func (b bookmark) saveAtEnd(dir string, day *os.File) error {
+func (b *bookmark) saveAtEnd(dir string, day *os.File) error {
 	info, err := day.Stat()
 	if err = errors.Join(err, day.Sync()); err != nil {
 		return err
 	}
 	b.Version, b.Offset = bookmarkVersion, info.Size()
+	b.Sum = b.sum()
 	text, err := json.Marshal(b)
 	if err != nil {
 		return err
 	}
 	path := bookmarkPath(dir)
-	if err := os.WriteFile(path+".new", text, 0o640); err != nil {
+	if err := os.WriteFile(path+".new", text, fileMode); err != nil {
 		return err
 	}
 	if err := syncPath(path + ".new"); err != nil {
@@ -54,22 +63,64 @@ func syncPath(path string) error {
 	return file.Sync()
 }
 
-// recoverEnd finds the last whole record, and cuts off what a crash left after it.
-func recoverEnd(dir string) (at bookmark, err error) {
-	text, err := os.ReadFile(bookmarkPath(dir))
-	if errors.Is(err, fs.ErrNotExist) {
+// loadBookmark returns the zero value if there is none. A damaged one is a harmless fault, since the logs can be searched.
+func loadBookmark(dir string) (at bookmark, err error) {
+	path := bookmarkPath(dir)
+	text, err := os.ReadFile(path)
+	if err != nil && durable.Missing(path) {
 		return at, nil
 	} else if err != nil {
-		return at, err
+		return at, durable.Unreadable(path, err)
 	}
-	if err := json.Unmarshal(text, &at); err != nil || at.Version != bookmarkVersion {
-		return at, fmt.Errorf("%s is damaged or from a newer Kerf; removing it may repeat recent accounting records", bookmarkPath(dir))
+	err = json.Unmarshal(text, &at)
+	if err == nil && at.Version > bookmarkVersion {
+		return at, durable.Newer(path, at.Version, bookmarkVersion)
 	}
-	file, err := os.OpenFile(filepath.Join(dir, at.Day), os.O_RDWR, 0)
-	if errors.Is(err, fs.ErrNotExist) {
+	_, badDay := time.Parse(dayLayout, at.Day)
+	if err != nil || badDay != nil || at.Version != bookmarkVersion || at.Sum != 0 && at.Sum != at.sum() {
+		return bookmark{}, &durable.Fault{Path: path, What: "is damaged", Fix: "none is needed, since the server can do without it", Harmless: true}
+	}
+	return at, nil
+}
+
+// isCut reports whether the bookmark's day has less than it had. A past day that is gone has been archived by the site.
+func (b bookmark) isCut(dir string) bool {
+	if b.Offset == 0 {
+		return false
+	}
+	path := filepath.Join(dir, b.Day)
+	if durable.Missing(path) {
+		return durable.Missing(path+".gz") && b.Day == time.Now().Format(dayLayout)
+	}
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() < b.Offset
+}
+
+// noteCut records that the bookmark's day has lost records, and drops a last line that is no longer whole.
+func (b bookmark) noteCut(dir string) error {
+	if err := durable.WriteFile(lossPath(dir, b.Day), nil); err != nil {
+		return err
+	}
+	path := filepath.Join(dir, b.Day)
+	if durable.Missing(path) {
+		return nil
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return durable.Unreadable(path, err)
+	}
+	return os.Truncate(path, int64(bytes.LastIndexByte(text, '\n')+1))
+}
+
+// recoverEnd finds the last whole record after a bookmark, and cuts off what a crash left after that.
+func recoverEnd(dir string, at bookmark) (bookmark, error) {
+	path := filepath.Join(dir, at.Day)
+	if durable.Missing(path) {
 		return at, nil // the site has archived it
-	} else if err != nil {
-		return at, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return at, durable.Unreadable(path, err)
 	}
 	defer file.Close()
 	if _, err := file.Seek(at.Offset, io.SeekStart); err != nil {
@@ -79,7 +130,7 @@ func recoverEnd(dir string) (at bookmark, err error) {
 		line, err := lines.ReadBytes('\n')
 		switch {
 		case err != nil && !errors.Is(err, io.EOF):
-			return at, err
+			return at, durable.Unreadable(path, err)
 		case len(line) == 0:
 			return at, file.Sync()
 		case err != nil || bytes.IndexByte(line, 0) >= 0: // a power cut can leave zeros
@@ -92,7 +143,7 @@ func recoverEnd(dir string) (at bookmark, err error) {
 
 // openLines opens a file for appending, and ends a last line that lacks its end.
 func openLines(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o640)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 )
 
 const (
+	fileMode      = 0o640
 	secondsPerDay = 24 * 3600
 	// maxLine holds the exec_vnode of a job of a million chunks.
 	maxLine = 256 << 20
@@ -26,12 +26,18 @@ type dayFile struct {
 	midnight int64
 }
 
+func (f dayFile) day() string { return filepath.Base(f.path)[:len(dayLayout)] }
+
 // dayFiles returns the logs in a folder, oldest first. Of a day that is being compressed it returns the plain file.
-func dayFiles(dir string) ([]dayFile, error) {
+func dayFiles(dir string) ([]dayFile, error) { return dayFilesEnding(dir, "", ".gz") }
+
+func dayFilesEnding(dir string, endings ...string) ([]dayFile, error) {
 	entries, err := os.ReadDir(dir)
 	var files []dayFile
 	for _, entry := range entries {
-		if day, err := time.ParseInLocation(dayLayout, strings.TrimSuffix(entry.Name(), ".gz"), time.Local); err == nil {
+		ending := filepath.Ext(entry.Name())
+		day, err := time.ParseInLocation(dayLayout, strings.TrimSuffix(entry.Name(), ending), time.Local)
+		if err == nil && slices.Contains(endings, ending) {
 			files = append(files, dayFile{filepath.Join(dir, entry.Name()), day.Unix()})
 		}
 	}
@@ -48,8 +54,8 @@ func firstFrom(files []dayFile, moment int64) int {
 	return len(files)
 }
 
-// eachLine calls each with every line that is not blank. The bytes are good only during the call.
-func eachLine(path string, each func(line []byte) error) error {
+// eachLine calls each with every line that is not blank, and whether it has its end. The bytes are good only during the call.
+func eachLine(path string, each func(line []byte, ended bool) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -58,25 +64,28 @@ func eachLine(path string, each func(line []byte) error) error {
 	var content io.Reader = file
 	if strings.HasSuffix(path, ".gz") {
 		if content, err = gzip.NewReader(bufio.NewReader(file)); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+			return err
 		}
 	}
 	lines := bufio.NewScanner(content)
 	lines.Buffer(make([]byte, 256<<10), maxLine)
+	ended := false
+	lines.Split(func(data []byte, atEnd bool) (int, []byte, error) {
+		used, line, err := bufio.ScanLines(data, atEnd)
+		ended = used > 0 && data[used-1] == '\n'
+		return used, line, err
+	})
 	for lines.Scan() {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\xef\xbb\xbf")))
 		if len(line) == 0 {
 			continue
 		}
 		if bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff")) {
-			return errors.New(path + " is UTF-16; save it as UTF-8")
+			return errors.New("it is UTF-16; save it as UTF-8")
 		}
-		if err := each(line); err != nil {
+		if err := each(line, ended); err != nil {
 			return err
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return lines.Err()
 }

@@ -1,15 +1,15 @@
 package accounting
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/kerf-hpc/kerf/internal/durable"
 )
 
 const (
@@ -110,14 +110,12 @@ func (g *gpuLedger) flush() error {
 	return errors.Join(err, file.Close())
 }
 
-// ReadGPUs calls each with the intervals beside the logs in dir, oldest first, and returns the number of damaged lines.
+// ReadGPUs calls each with the intervals beside the logs in dir, oldest first, and returns what it had to leave out.
 // It includes all that overlap the period, and the day on either side. A to of 0 means no end.
-func ReadGPUs(dir string, from, to int64, each func(Interval)) (damaged int64, err error) {
+func ReadGPUs(dir string, from, to int64, each func(Interval)) (damage Damage) {
 	files, err := dayFiles(ledgerDir(dir))
-	if errors.Is(err, os.ErrNotExist) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
+	if err != nil && !durable.Missing(ledgerDir(dir)) {
+		damage.Faults = append(damage.Faults, durable.Unreadable(ledgerDir(dir), err))
 	}
 	// The file before the period tells the capacity during a gap at its start.
 	files = files[max(0, firstFrom(files, from)-1):]
@@ -125,27 +123,27 @@ func ReadGPUs(dir string, from, to int64, each func(Interval)) (damaged int64, e
 		files = files[:firstFrom(files, to+3*secondsPerDay)]
 	}
 	for _, file := range files {
-		err := eachLine(file.path, func(line []byte) error {
-			version, _, _ := bytes.Cut(line, []byte(" "))
-			if interval, whole := parseInterval(string(line)); !whole {
-				damaged++
-			} else if string(version) != ledgerVersion {
-				return fmt.Errorf("%s is from a newer Kerf", file.path)
-			} else {
-				each(interval)
+		_ = damage.read(file.path, true, func(line []byte) error {
+			interval, whole := parseInterval(string(line))
+			if !whole {
+				return errLine
 			}
+			each(interval)
 			return nil
 		})
-		if err != nil {
-			return damaged, err
-		}
 	}
-	return damaged, nil
+	damage.addEmpty(files[:max(0, len(files)-1)], nil)
+	return damage
+}
+
+func isInterval(line []byte) bool {
+	_, whole := parseInterval(string(line))
+	return whole
 }
 
 func parseInterval(line string) (interval Interval, whole bool) {
 	words := strings.Split(line, " ")
-	if len(words) < 4 || words[len(words)-1] != ledgerEnd {
+	if len(words) < 4 || words[0] != ledgerVersion || words[len(words)-1] != ledgerEnd {
 		return interval, false
 	}
 	whole = true

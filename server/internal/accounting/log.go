@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/kerf-hpc/kerf/internal/durable"
 )
 
 // flushAt bounds the memory of a long replay.
@@ -17,8 +19,12 @@ const flushAt = 1 << 20
 // The logs stay pure PBS, with no serial numbers in them. A bookmark beside them says which serial
 // ends at which byte of one day's file, and all later records go to that file until it is moved.
 // So after a crash, counting the whole lines past the bookmark gives the last record written.
+// Where the bookmark is lost or does not fit, the logs are searched for each record that is replayed.
 type Log struct {
-	dir string
+	dir    string
+	opened int64
+	// Found is the damage that Open met and went on from.
+	Found []*durable.Fault
 
 	mutex   sync.Mutex
 	last    uint64   // of the records accepted
@@ -27,6 +33,8 @@ type Log struct {
 	file    *os.File // that of at.Day, or nil
 	at      bookmark // the end of file, when no batch is half written
 	gpus    gpuLedger
+	search  *search // nil while last can be trusted
+	atOpen  uint64  // last, as Open found it
 }
 
 // batch is records with consecutive serials for one day's file.
@@ -41,14 +49,37 @@ func Open(dir string) (*Log, error) {
 	dir = filepath.Clean(dir)
 	for _, folder := range []string{dir, ledgerDir(dir)} {
 		if err := os.MkdirAll(folder, 0o750); err != nil {
-			return nil, err
+			return nil, durable.Unreadable(folder, err)
 		}
 	}
-	at, err := recoverEnd(dir)
-	if err != nil {
+	l := &Log{dir: dir, opened: time.Now().Unix(), gpus: gpuLedger{dir: ledgerDir(dir)}}
+	if err := l.findEnd(); err != nil {
 		return nil, err
 	}
-	return &Log{dir: dir, last: at.Serial, at: at, gpus: gpuLedger{dir: ledgerDir(dir)}}, nil
+	return l, nil
+}
+
+func (l *Log) findEnd() error {
+	at, err := loadBookmark(l.dir)
+	if fault, ok := errors.AsType[*durable.Fault](err); ok && fault.Harmless {
+		l.Found = append(l.Found, fault)
+		_, err = durable.SetAside(fault.Path)
+	}
+	switch {
+	case err != nil:
+		return err
+	case at.Day == "":
+		l.search = newSearch(l.dir)
+		return nil
+	case at.isCut(l.dir):
+		l.Found = append(l.Found, &durable.Fault{Path: filepath.Join(l.dir, at.Day), What: wasCut, Fix: fix})
+		l.search = newSearch(l.dir)
+		l.search.trusted, l.search.doubted = at.Serial, at.Day
+		return at.noteCut(l.dir)
+	}
+	l.at, err = recoverEnd(l.dir, at)
+	l.last, l.atOpen = l.at.Serial, l.at.Serial
+	return err
 }
 
 func ledgerDir(dir string) string { return filepath.Clean(dir) + "-ledger" }
@@ -57,12 +88,23 @@ func ledgerDir(dir string) string { return filepath.Clean(dir) + "-ledger" }
 func (l *Log) Write(record Record) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	// A new record with an old serial shows that the journal has gone back, as it does in a salvage.
+	if record.Serial <= l.atOpen && record.Time >= l.opened {
+		l.search, l.last, l.atOpen = newSearch(l.dir), record.Serial-1, 0
+	}
 	if record.Serial <= l.last {
 		return
 	}
 	var buf [len(dayLayout)]byte
 	day := time.Unix(record.Time, 0).AppendFormat(buf[:0], dayLayout)
-	if n := len(l.pending); n == 0 || l.pending[n-1].day != string(day) || record.Serial != l.last+1 {
+	if l.search != nil && l.search.finds(record, string(day)) {
+		l.last = record.Serial
+		return
+	}
+	if record.Time > l.opened {
+		l.search = nil // nothing later than this can have been written before
+	}
+	if n := len(l.pending); n == 0 || l.pending[n-1].day != string(day) || record.Serial != l.pending[n-1].last+1 {
 		l.pending = append(l.pending, &batch{day: string(day), first: record.Serial, unwritten: l.spare})
 		l.spare = nil
 	}
@@ -83,6 +125,11 @@ func (l *Log) Flush() error {
 }
 
 func (l *Log) flush() error {
+	if len(l.pending) > 0 {
+		if err := l.noticeLoss(); err != nil {
+			return fmt.Errorf("accounting: %w", err)
+		}
+	}
 	for len(l.pending) > 0 {
 		next := l.pending[0]
 		// Serials jump on a server that has caught up from another's snapshot.
@@ -92,6 +139,7 @@ func (l *Log) flush() error {
 			}
 		}
 		n, err := l.file.Write(next.unwritten)
+		l.at.Offset += int64(n)
 		if err != nil {
 			next.unwritten = next.unwritten[n:]
 			return fmt.Errorf("accounting: %w", err)
@@ -122,6 +170,24 @@ func (l *Log) turnTo(day string, serial uint64) error {
 	return nil
 }
 
+// noticeLoss lets go of a file that has been cut short, or moved or removed, under the running server.
+func (l *Log) noticeLoss() error {
+	if l.file == nil {
+		return nil
+	}
+	there, _ := os.Stat(filepath.Join(l.dir, l.at.Day))
+	own, _ := l.file.Stat()
+	if os.SameFile(there, own) && there.Size() >= l.at.Offset {
+		return nil
+	}
+	if l.at.isCut(l.dir) {
+		if err := l.at.noteCut(l.dir); err != nil {
+			return err
+		}
+	}
+	return l.closeFile()
+}
+
 func (l *Log) closeFile() error {
 	if l.file == nil {
 		return nil
@@ -147,7 +213,7 @@ func (l *Log) Sync() error {
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if err := l.flush(); err != nil || l.file == nil {
+	if err := errors.Join(l.noticeLoss(), l.flush()); err != nil || l.file == nil {
 		return err
 	}
 	return l.at.saveAtEnd(l.dir, l.file)

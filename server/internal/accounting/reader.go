@@ -2,10 +2,13 @@ package accounting
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
 	"os"
 	"strings"
 	"time"
+
+	"github.com/kerf-hpc/kerf/internal/durable"
 )
 
 // Entry is a record as it stands in a log. Its bytes are good only until the next is read.
@@ -28,29 +31,56 @@ func (e *Entry) Time() int64 {
 // Read calls each with the records of Kerf's or PBS's logs, oldest first, and returns the number of damaged lines.
 // The path is one log, or a folder of them named YYYYMMDD or YYYYMMDD.gz. Days well before from are skipped.
 func Read(path string, from int64, each func(*Entry) error) (damaged int64, err error) {
+	damage, err := readAny(path, from, each)
+	return damage.Lines, err
+}
+
+// reader is a way to read logs.
+type reader func(path string, from int64, each func(*Entry) error) (Damage, error)
+
+func readAny(path string, from int64, each func(*Entry) error) (damage Damage, err error) {
 	files := []dayFile{{path: path}}
 	if info, err := os.Stat(path); err != nil {
-		return 0, err
+		return damage, err
 	} else if info.IsDir() {
 		if files, err = dayFiles(path); err != nil {
-			return 0, err
+			return damage, err
 		}
 		files = files[firstFrom(files, from):]
 	}
-	var entry Entry
 	for _, file := range files {
-		err := eachLine(file.path, func(line []byte) error {
-			if !entry.parse(line) {
-				damaged++
-				return nil
-			}
-			return each(&entry)
-		})
-		if err != nil {
-			return damaged, err
+		if err := cmp.Or(damage.read(file.path, false, entries(each)), damage.unread); err != nil {
+			return damage, err
 		}
 	}
-	return damaged, nil
+	return damage, nil
+}
+
+// ReadOwn is Read for this server's folder of logs. It goes on past any damage, and returns only the errors of each.
+func ReadOwn(dir string, from int64, each func(*Entry) error) (damage Damage, err error) {
+	files, err := dayFiles(dir)
+	if err != nil {
+		damage.Faults = append(damage.Faults, durable.Unreadable(dir, err))
+	}
+	files = files[firstFrom(files, from):]
+	for _, file := range files {
+		if err := damage.read(file.path, true, entries(each)); err != nil {
+			return damage, err
+		}
+	}
+	damage.addLosses(dir, files, from)
+	return damage, nil
+}
+
+// entries makes a reader of lines out of one of records.
+func entries(each func(*Entry) error) func(line []byte) error {
+	var entry Entry
+	return func(line []byte) error {
+		if !entry.parse(line) {
+			return errLine
+		}
+		return each(&entry)
+	}
 }
 
 func (e *Entry) parse(line []byte) (whole bool) {

@@ -41,13 +41,23 @@ func (r *Run) Prepaid() bool { return r.ChargedTo != "" && !r.Reservation }
 // charged are left out.
 // Records are parsed on all cores, and each is called with them in order.
 func ReadRuns(path string, from int64, each func(*Run) error) (damaged int64, err error) {
+	damage, err := readRuns(readAny, path, from, each)
+	return damage.Lines, err
+}
+
+// ReadOwnRuns is ReadRuns in the way of ReadOwn.
+func ReadOwnRuns(dir string, from int64, each func(*Run) error) (Damage, error) {
+	return readRuns(ReadOwn, dir, from, each)
+}
+
+func readRuns(read reader, path string, from int64, each func(*Run) error) (damage Damage, err error) {
 	batches := make(chan *runBatch, 2*runtime.GOMAXPROCS(0))
 	var abandoned atomic.Bool
-	var torn int64
+	var damaged int64
 	var readErr error
 	go func() {
 		defer close(batches)
-		torn, readErr = readBatches(path, from, &abandoned, batches)
+		damage, readErr = readBatches(read, path, from, &abandoned, batches)
 	}()
 	for batch := range batches {
 		batch.parsed.Wait()
@@ -57,7 +67,8 @@ func ReadRuns(path string, from int64, each func(*Run) error) (damaged int64, er
 		}
 		abandoned.Store(err != nil)
 	}
-	return damaged + torn, cmp.Or(err, readErr)
+	damage.Lines += damaged
+	return damage, cmp.Or(err, readErr)
 }
 
 // batchBytes of records are worth a goroutine.
@@ -70,7 +81,7 @@ type runBatch struct {
 	damaged int64
 }
 
-func readBatches(path string, from int64, abandoned *atomic.Bool, batches chan<- *runBatch) (damaged int64, err error) {
+func readBatches(read reader, path string, from int64, abandoned *atomic.Bool, batches chan<- *runBatch) (Damage, error) {
 	batch := &runBatch{}
 	send := func() {
 		batch.parsed.Go(batch.parse)
@@ -78,7 +89,7 @@ func readBatches(path string, from int64, abandoned *atomic.Bool, batches chan<-
 		batch = &runBatch{}
 	}
 	defer send()
-	return Read(path, from, func(entry *Entry) error {
+	return read(path, from, func(entry *Entry) error {
 		if abandoned.Load() {
 			return context.Canceled
 		}

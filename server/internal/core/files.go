@@ -32,19 +32,14 @@ func (c *Core) open() (err error) {
 	if c.books, err = accounting.Open(c.path(accountingDir)); err != nil {
 		return errors.Join(err, c.history.Close())
 	}
+	for _, fault := range c.books.Found {
+		c.log.Error("the accounting log is damaged", "err", fault)
+	}
 	return nil
 }
 
 // Close writes what is pending.
 func (c *Core) Close() error { return errors.Join(c.history.Close(), c.books.Close()) }
-
-func (c *Core) past(id job.ID) *job.Job {
-	j, err := c.history.Job(id)
-	if err != nil {
-		c.log.Error("cannot read the job history", "job", id, "err", err)
-	}
-	return j
-}
 
 // checkFiles compares the files with a state that has just been loaded.
 func (c *Core) checkFiles() {

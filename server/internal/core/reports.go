@@ -47,11 +47,11 @@ func (r *request) idle(period api.Period) (api.IdleReport, error) {
 		r.writeGPUs(now)
 		return r.reader(now, caller)
 	})
-	if err == nil {
-		err = r.books.FlushGPUs()
-	}
 	if err != nil {
 		return api.IdleReport{}, err
+	}
+	if err := r.books.FlushGPUs(); err != nil { // the report shows that time as unrecorded
+		r.log.Error("cannot write the ledger of GPU time", "err", err)
 	}
 	return reader.Idle(period)
 }
@@ -113,7 +113,7 @@ func (r *request) ranHere(run *accounting.Run) bool {
 	if ref.Indices != nil {
 		ref.ID = ref.ID.Subjob(ref.Indices[0].First)
 	}
-	j := r.past(ref.ID)
+	j, _ := r.history.Job(ref.ID) // one that cannot be read is like one that has expired
 	return j != nil && j.Created == run.Submitted
 }
 

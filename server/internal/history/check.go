@@ -33,6 +33,9 @@ func surveyPages(w *walk, name string, visit func(bucket string, key, value []by
 	w.visit = func(bucket string, key, value []byte) {
 		switch {
 		case bucket != string(metaBucket):
+			if len(key) != keySize && (bucket == string(jobsBucket) || bucket == string(elementsBucket)) {
+				w.flaws.add(true, "the key of a job is damaged")
+			}
 			visit(bucket, key, value)
 		case string(key) == string(versionKey):
 			_ = wire.Decode(value, &found) // it stays 0, which is a flaw
@@ -66,7 +69,7 @@ var ignored = contents{func(*job.Job) {}, func(job.Digest, []byte) {}}
 func (c contents) offer(key, value []byte) {
 	if matches(job.Digest(key), value) {
 		c.blob(job.Digest(key), value)
-	} else if j := decode(value); j != nil && len(key) == keySize {
+	} else if j := decode(value); j != nil && len(key) <= keySize {
 		c.job(j)
 	}
 }

@@ -53,6 +53,7 @@ type element struct {
 	key, value []byte
 	child      uint64
 	isBucket   bool
+	start, end int // of both, in the page
 }
 
 // element returns false for one that does not lie within its page.
@@ -68,12 +69,24 @@ func (p page) element(i int) (e element, ok bool) {
 	} else {
 		offset, keyLength, valueLength, e.isBucket = field(1), field(2), field(3), field(0)&bucketEntry != 0
 	}
-	start := at + offset
-	if keyLength == 0 || start+keyLength+valueLength > len(p) {
+	e.start = at + offset
+	e.end = e.start + keyLength + valueLength
+	if keyLength == 0 || e.end > len(p) {
 		return e, false
 	}
-	e.key, e.value = p[start:start+keyLength], p[start+keyLength:start+keyLength+valueLength]
+	e.key, e.value = p[e.start:e.start+keyLength], p[e.start+keyLength:e.end]
 	return e, true
+}
+
+// trimmed cuts off whole pages that no element reaches. A damaged length would claim those of others.
+func (p page) trimmed(pageSize uint64) page {
+	end := 0
+	for i := range p.most() {
+		if e, ok := p.element(i); ok {
+			end = max(end, e.end)
+		}
+	}
+	return p[:min(uint64(len(p)), (uint64(end)/pageSize+1)*pageSize)]
 }
 
 // boltMeta says where one transaction's tree is.
@@ -225,6 +238,10 @@ func (w *walk) tree(bucket string, id uint64, depth int, low, high []byte) {
 		w.flaws.add(holdsContent(bucket), "page %d is damaged", id)
 		return
 	}
+	if used := p.trimmed(w.pageSize); len(used) < len(p) {
+		w.flaws.add(holdsContent(bucket), "page %d is damaged", id)
+		p = used
+	}
 	w.take(id, p)
 	w.elements(bucket, id, p, depth, low, high)
 }
@@ -233,14 +250,14 @@ func (w *walk) elements(bucket string, id uint64, p page, depth int, low, high [
 	if p.count() != p.room() {
 		w.flaws.add(holdsContent(bucket), "page %d is damaged", id)
 	}
-	var previous []byte
+	previous := element{end: pageHeader + p.count()*elementSize}
 	for i := range p.most() {
 		e, ok := p.element(i)
-		inOrder := bytes.Compare(e.key, previous) > 0 && bytes.Compare(e.key, low) >= 0 && (high == nil || bytes.Compare(e.key, high) < 0)
-		if !ok || !inOrder || p.flags() == leafPage && e.isBucket != (bucket == "") {
+		inOrder := bytes.Compare(e.key, previous.key) > 0 && bytes.Compare(e.key, low) >= 0 && (high == nil || bytes.Compare(e.key, high) < 0)
+		if !ok || !inOrder || e.start != previous.end || p.flags() == leafPage && e.isBucket != (bucket == "") {
 			w.flaws.add(holdsContent(bucket), "page %d is damaged", id)
 		}
-		previous = e.key
+		previous = e
 		switch {
 		case !ok:
 		case p.flags() == branchPage:
@@ -323,7 +340,7 @@ func (w *walk) strays(visit func(key, value []byte)) error {
 	for id := uint64(2); id < w.pages; id++ {
 		if p := w.read(id, 0); p != nil && p.flags() == leafPage {
 			entries(p)
-			id += uint64(len(p))/w.pageSize - 1 // what continues it is users' text, and no page
+			id += uint64(len(p.trimmed(w.pageSize)))/w.pageSize - 1 // what continues it is users' text, and no page
 		}
 	}
 	return w.err

@@ -25,7 +25,7 @@ func (r Reader) Idle(period api.Period) (api.IdleReport, error) {
 			seconds[row] += float64(t.Seconds*gap) / float64(last.To-last.From)
 		}
 	}
-	damaged, err := accounting.ReadGPUs(r.Dir, period.From, period.To, func(next accounting.Interval) {
+	damage := accounting.ReadGPUs(r.Dir, period.From, period.To, func(next accounting.Interval) {
 		gapUntil(next.From)
 		// After the clock was set back, intervals overlap. Each second counts once.
 		part := within(api.Period{From: max(period.From, last.To), To: period.To}, next.From, next.To)
@@ -38,7 +38,7 @@ func (r Reader) Idle(period api.Period) (api.IdleReport, error) {
 	})
 	gapUntil(period.To)
 
-	report := api.IdleReport{Period: period, Damaged: damaged}
+	report := api.IdleReport{Period: period, Damaged: damage.Lines, Faults: damage.Texts()}
 	for row, sum := range seconds {
 		if row.GPUSeconds = sum; sum > 0 {
 			report.Rows = append(report.Rows, row)
@@ -47,5 +47,5 @@ func (r Reader) Idle(period api.Period) (api.IdleReport, error) {
 	slices.SortFunc(report.Rows, func(a, b api.IdleRow) int {
 		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.State, b.State), cmp.Compare(a.Cause, b.Cause))
 	})
-	return report, err
+	return report, nil
 }

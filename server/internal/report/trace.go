@@ -33,7 +33,7 @@ func (r Reader) Trace(query api.TraceQuery) ([]api.TraceLine, error) {
 	}
 	var lines []api.TraceLine
 	size := 0
-	_, err := accounting.Read(r.Dir, from, func(entry *accounting.Entry) error {
+	damage, err := accounting.ReadOwn(r.Dir, from, func(entry *accounting.Entry) error {
 		named := bytes.HasPrefix(entry.Job, exact) || wholeArray && bytes.HasPrefix(entry.Job, elements)
 		if !named || entry.Time() < from {
 			return nil
@@ -53,6 +53,12 @@ func (r Reader) Trace(query api.TraceQuery) ([]api.TraceLine, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if len(lines) == 0 && len(damage.Faults) > 0 {
+		return nil, api.Errorf(api.Internal, "the logs that can be read do not know the job, but %v", damage.Faults[0])
+	}
+	for _, text := range damage.Texts() {
+		lines = append(lines, api.TraceLine{Job: lines[len(lines)-1].Job, Time: r.Now, Source: "S", Text: "Records may be missing here: " + text})
 	}
 	return lines, nil
 }

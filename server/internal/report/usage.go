@@ -64,7 +64,7 @@ func (r Reader) Usage(period api.Period, running, reserved []*job.Job) (api.Usag
 			live[run.ID] = run
 		}
 	}
-	damaged, err := accounting.ReadRuns(r.Dir, period.From, func(run *accounting.Run) error {
+	damage, err := accounting.ReadOwnRuns(r.Dir, period.From, func(run *accounting.Run) error {
 		if was := live[run.ID]; was != nil && was.Start == run.Start {
 			delete(live, run.ID) // it ended while the logs were read
 		}
@@ -76,7 +76,7 @@ func (r Reader) Usage(period api.Period, running, reserved []*job.Job) (api.Usag
 	for _, run := range live {
 		sums.add(run)
 	}
-	report := api.UsageReport{Period: period, Damaged: damaged}
+	report := api.UsageReport{Period: period, Damaged: damage.Lines, Faults: damage.Texts()}
 	for _, row := range sums.rows {
 		report.Rows = append(report.Rows, *row)
 	}

@@ -26,6 +26,8 @@ type overview struct {
 	Holders []string       `json:"holders"`
 	Idle    []idleCause    `json:"idle"`
 	Busy    float64        `json:"busyHours"`
+	// Lacking says why the past is not all there. It names no file, since anyone may see the dashboard.
+	Lacking string `json:"lacking,omitempty"`
 }
 
 type host struct {
@@ -71,6 +73,9 @@ func (s *site) makeOverview(context.Context) (*overview, error) {
 		}
 	}
 	past, err := s.idle.get()
+	if err != nil || len(past.Faults) > 0 {
+		o.Lacking = `Some of this time cannot be read, and is left out; "kerf report idle" says why.`
+	}
 	for _, row := range past.Rows {
 		if hours := row.GPUSeconds / 3600; row.State == "busy" {
 			o.Busy += hours
@@ -79,7 +84,7 @@ func (s *site) makeOverview(context.Context) (*overview, error) {
 		}
 	}
 	slices.SortStableFunc(o.Idle, func(a, b idleCause) int { return cmp.Compare(b.Hours, a.Hours) })
-	return o, err
+	return o, nil
 }
 
 func private(snapshot *watch.Snapshot) bool { return !snapshot.Config.Server.QueryOtherJobs }

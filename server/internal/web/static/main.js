@@ -24,6 +24,8 @@ function showOverview(overview) {
   byId("queue").hidden = byId("timeline").hidden = overview.private;
   showMap(overview);
   showIdle(overview.idle ?? [], overview.busyHours);
+  fill("lacking", overview.lacking ?? "");
+  byId("lacking").hidden = !overview.lacking;
 }
 
 function showIdle(causes, busyHours) {
