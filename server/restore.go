@@ -8,13 +8,19 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/kerf-hpc/kerf/internal/daemon"
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/uplink"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/core"
+	"github.com/kerf-hpc/kerf/server/internal/history"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
 )
+
+const asidePrefix = "before-restore-"
 
 func stagedBackup(dir string) string { return filepath.Join(dir, "restore") }
 
@@ -43,22 +49,32 @@ func Restoring(dir string) bool {
 	return err == nil
 }
 
-// takeBackup sets the present store aside for what Restore left. It may be cut off and repeated.
+// takeBackup sets the present store aside for what Restore left, or else checks that there is a store to go on from.
+// It may be cut off and repeated.
 func takeBackup(dir string, log *slog.Logger) error {
 	if !Restoring(dir) {
-		return nil
+		return checkBeforeStart(dir, log)
 	}
-	state := daemon.StateDir(dir)
-	if entries, _ := os.ReadDir(state); len(entries) > 0 {
-		aside, err := os.MkdirTemp(dir, time.Now().Format("before-restore-20060102-"))
-		if err != nil {
-			return err
+	if err := journal.CheckBackup(stagedBackup(dir)); err != nil {
+		return fmt.Errorf(`%w; run "kerf restore FILE" again, or remove that copy to go on without it`, err)
+	}
+	if err := noteRestore(dir); err != nil {
+		return err
+	}
+	state, aside := daemon.StateDir(dir), ""
+	for _, part := range []string{core.AccountingPath(dir), core.AccountingPath(dir) + "-ledger", state} {
+		entries, err := os.ReadDir(part)
+		if durable.Missing(part) || err == nil && len(entries) == 0 {
+			continue
 		}
-		log.Warn("restoring a backup", "old_store", aside)
-		for _, part := range []string{filepath.Join(dir, "accounting"), filepath.Join(dir, "accounting-ledger"), state} {
-			if err := os.Rename(part, filepath.Join(aside, filepath.Base(part))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if aside == "" {
+			if aside, err = os.MkdirTemp(dir, asidePrefix+time.Now().Format("20060102-")); err != nil {
 				return err
 			}
+			log.Warn("restoring a backup", "old_store", aside)
+		}
+		if err := durable.Rename(part, filepath.Join(aside, filepath.Base(part))); err != nil {
+			return err
 		}
 	}
 	if err := os.MkdirAll(state, 0o700); err != nil {
@@ -69,8 +85,14 @@ func takeBackup(dir string, log *slog.Logger) error {
 
 // Salvage lets the next Run in a folder keep what comes before the damage to its journal, as the cluster's only server.
 func Salvage(dir string) error {
-	if !journal.Exists(daemon.StateDir(dir)) {
+	if !HasStore(dir) {
 		return fmt.Errorf("there is no journal in %s: give a server's folder with --dir", dir)
+	}
+	if err := os.MkdirAll(daemon.StateDir(dir), 0o700); err != nil {
+		return err
+	}
+	if _, err := dropDamagedIdentity(dir); err != nil {
+		return err
 	}
 	identity, err := uplink.Open(dir, "")
 	if err == nil && identity.Joined() {
@@ -79,5 +101,57 @@ func Salvage(dir string) error {
 	if err != nil {
 		return err
 	}
+	if err := noteRestore(dir); err != nil {
+		return err
+	}
 	return journal.Salvage(daemon.StateDir(dir))
+}
+
+const restoredFormat = 1
+
+// restored is what a folder remembers of its last restore or salvage. It lies outside what a restore sets aside.
+type restored struct {
+	At         int64  `json:"at"`
+	HighestJob uint64 `json:"highest_job"` // that the folder had seen by then
+}
+
+func restoredPath(dir string) string { return filepath.Join(dir, "restored.json") }
+
+// lastRestore returns the zero value for a folder that has had none. takeBackup has made sure that the file can be read.
+func lastRestore(dir string) restored {
+	last, _ := durable.Load[restored](restoredPath(dir), restoredFormat)
+	return last
+}
+
+// noteRestore must come before anything of the old store is moved, so that a crash forgets no job's number.
+func noteRestore(dir string) error {
+	last, err := durable.Load[restored](restoredPath(dir), restoredFormat)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, durable.ErrDamaged) {
+		return err
+	}
+	return durable.Save(restoredPath(dir), restoredFormat, restored{At: max(time.Now().Unix(), last.At+1), HighestJob: highestJob(dir)})
+}
+
+// highestJob returns the highest number of a job or a reservation of which a folder has any trace.
+func highestJob(dir string) uint64 {
+	last, err := durable.Load[restored](restoredPath(dir), restoredFormat)
+	highest := max(last.HighestJob, highestInStore(dir))
+	if err == nil {
+		return highest
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), asidePrefix) {
+			highest = max(highest, highestInStore(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return highest
+}
+
+// highestInStore asks each part of a store, since any of them may be damaged.
+func highestInStore(dir string) uint64 {
+	var numbers core.Numbers
+	journal.Scavenge(daemon.StateDir(dir), &numbers)
+	finished, _ := history.Highest(core.HistoryPath(dir)) // what it could read is all that there is to know
+	return max(numbers.Highest, finished, accounting.Highest(core.AccountingPath(dir)))
 }

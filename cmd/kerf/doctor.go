@@ -11,13 +11,15 @@ import (
 
 	"github.com/kerf-hpc/kerf/internal/doctor"
 	"github.com/kerf-hpc/kerf/internal/render"
+	"github.com/kerf-hpc/kerf/server"
 )
 
 func init() {
 	commands = append(commands, &cli.Command{
 		Name: "doctor", Usage: "check this host, and say how to mend what is wrong",
-		Description: "Checks the daemon, its folder, the way to the server, the clock, user look-up, cgroups, the GPU driver,\n" +
-			"Kerf's programs and who can read its tokens. It changes nothing. Run it as the daemon's user.\nExits 1 if a check fails.",
+		Description: "Checks the daemon, its folder, every file of a server's store, the way to the server,\n" +
+			"the clock, user look-up, cgroups, the GPU driver, Kerf's programs and who can read its tokens.\n" +
+			"It changes nothing. Run it as the daemon's user. Exits 1 if a check fails.",
 		Flags: []cli.Flag{
 			dirFlag(), &cli.StringFlag{Name: "F", Usage: "print as `json`"},
 			&cli.StringSliceFlag{Name: "user", Usage: "also check that the user of this `name` can run jobs here"},
@@ -31,7 +33,7 @@ func examine(c *cli.Context) (err error) {
 	if c.IsSet("F") && !strings.EqualFold(c.String("F"), "json") {
 		return fmt.Errorf("illegal -F value %+.40q; use json", c.String("F"))
 	}
-	options := doctor.Options{Root: os.DirFS("/"), Users: c.StringSlice("user")}
+	options := doctor.Options{Root: os.DirFS("/"), Users: c.StringSlice("user"), Store: server.CheckStore}
 	if options.Dir, err = clusterDir(c); err != nil {
 		return err
 	}

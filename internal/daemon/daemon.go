@@ -95,7 +95,11 @@ func (p *Process) Serve(body func(context.Context) error) error {
 			}
 		}()
 		go paceCollector(ctx)
-		err := body(ctx)
+		var err error
+		p.sitOutPause(ctx)
+		if ctx.Err() == nil {
+			err = body(ctx)
+		}
 		stop(nil)
 		if err != nil || StoppedBy(ctx) != Reopen {
 			return err

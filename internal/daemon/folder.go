@@ -49,10 +49,23 @@ func Load(dir string) (Settings, error) {
 		return Settings{}, err
 	}
 	settings, err := durable.Load[Settings](settingsPath(dir), settingsFormat)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return settings, nil
+	case errors.Is(err, durable.ErrDamaged):
+		return Settings{}, &durable.Fault{Path: settingsPath(dir), What: "is damaged", Fix: "move it away, and " + firstOptions}
 	}
 	return settings, err
+}
+
+const firstOptions = "give the daemon the options of its first start again, such as --listen or --layout; it holds nothing else"
+
+// LostSettings returns a fault if the settings are gone from a folder, which is for a caller who knows that a daemon has run there.
+func LostSettings(dir string) error {
+	if !durable.Missing(settingsPath(dir)) {
+		return nil
+	}
+	return &durable.Fault{Path: settingsPath(dir), What: "is gone", Fix: firstOptions}
 }
 
 // LoadAs is Load for a folder that must be new or of one kind.

@@ -37,6 +37,7 @@ type Options struct {
 	Root     fs.FS      // the host's files
 	Users    []string   // to look up, beside the caller
 	Token    *pki.Token // of a cluster that the host is yet to join, or nil
+	Store    StoreCheck
 }
 
 // Examine runs the checks side by side, since several may wait for something that hangs.
@@ -48,6 +49,7 @@ func Examine(ctx context.Context, options Options) []Finding {
 	}{
 		{"daemon", h.checkDaemon},
 		{"folder", h.checkFolder},
+		{"store", h.checkStore},
 		{"server", h.checkServer},
 		{"clock", h.checkClock},
 		{"users", h.checkUsers},

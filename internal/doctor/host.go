@@ -20,12 +20,13 @@ import (
 // host is what the checks know about this machine's daemon. A caller who does not own the folder learns less.
 type host struct {
 	Options
-	settings daemon.Settings
-	papers   uplink.Papers
-	foreign  bool // the folder is another user's
-	owner    int
-	pid      int // 0 if no daemon runs
-	cluster  func() answer
+	settings    daemon.Settings
+	settingsErr error
+	papers      uplink.Papers
+	foreign     bool // the folder is another user's
+	owner       int
+	pid         int // 0 if no daemon runs
+	cluster     func() answer
 }
 
 func newHost(options Options) *host {
@@ -35,7 +36,7 @@ func newHost(options Options) *host {
 	}
 	h.foreign = h.owner != os.Geteuid()
 	// A file that cannot be read leaves these zero, and the daemon says why when it is started.
-	h.settings, _ = daemon.Load(h.Dir)
+	h.settings, h.settingsErr = daemon.Load(h.Dir)
 	if identity, err := uplink.Open(h.Dir, h.settings.Host); err == nil {
 		h.papers = identity.Papers()
 	}

@@ -32,6 +32,9 @@ func (b bookmark) sum() uint32 {
 
 func bookmarkPath(dir string) string { return filepath.Join(ledgerDir(dir), "bookmark") }
 
+// Exists reports whether Kerf has written logs in dir.
+func Exists(dir string) bool { return !durable.Missing(bookmarkPath(dir)) }
+
 // saveAtEnd makes the day's file durable, and then the bookmark at its end.
 func (b *bookmark) saveAtEnd(dir string, day *os.File) error {
 	info, err := day.Stat()

@@ -77,7 +77,7 @@ func TestADayThatIsCutShortIsToldAndRepaired(t *testing.T) {
 	dir, backup := filepath.Join(t.TempDir(), "accounting"), filepath.Join(t.TempDir(), "accounting")
 	replay(t, backup, 1, 5)
 	replay(t, dir, 1, 6)
-	check(t, os.Truncate(filepath.Join(dir, "20260303"), 600))
+	check(t, os.Truncate(filepath.Join(dir, "20260303"), 700))
 	replay(t, dir, 6, 7) // the journal no longer has the fifth
 	mustHold(t, dir, "1 2 3 4 6 7", "20260303")
 	done, err := Repair(dir, []string{backup})

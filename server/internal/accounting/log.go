@@ -180,10 +180,14 @@ func (l *Log) noticeLoss() error {
 	if os.SameFile(there, own) && there.Size() >= l.at.Offset {
 		return nil
 	}
+	var err error
 	if l.at.isCut(l.dir) {
-		if err := l.at.noteCut(l.dir); err != nil {
-			return err
-		}
+		err = l.at.noteCut(l.dir)
+	} else {
+		err = l.at.saveAtEnd(l.dir, l.file) // the site has archived the day
+	}
+	if err != nil {
+		return err
 	}
 	return l.closeFile()
 }

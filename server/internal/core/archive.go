@@ -8,14 +8,20 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/history"
 )
 
 const (
 	ledgerDir = accountingDir + "-ledger"
 	// The ledger's bookmark is replaced, not appended to, so files this small are read at once.
 	smallFile = 4096
+	// damageRecord is in the tar header of a history that is not whole, and says so in words.
+	damageRecord = "KERF.damage"
 )
 
 // bookFile is an accounting file as it stood at one moment.
@@ -34,19 +40,36 @@ func (c *Core) Export(w io.Writer) error {
 		return err
 	}
 	archive := tar.NewWriter(w)
-	for _, file := range books {
-		if err := c.exportBook(archive, file); err != nil {
-			return err
+	err = c.history.Copy(func(size int64, content io.WriterTo, damage error) error {
+		header := &tar.Header{Name: historyFile, Size: size, Mode: 0o600}
+		if fault, ok := errors.AsType[*durable.Fault](damage); ok {
+			c.log.Error("copying a job history that is not whole", "err", damage)
+			header.PAXRecords = map[string]string{damageRecord: strings.ReplaceAll(fault.What, "\x00", "")}
 		}
-	}
-	err = c.history.Copy(func(size int64, content io.WriterTo) error {
-		if err := archive.WriteHeader(&tar.Header{Name: historyFile, Size: size, Mode: 0o600}); err != nil {
+		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
 		_, err := content.WriteTo(archive)
 		return err
 	})
-	return errors.Join(err, archive.Close())
+	if err != nil {
+		return err
+	}
+	for _, file := range books {
+		if err := c.exportBook(archive, file); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+// DamageIn reads the start of an Export, and returns what is wrong with the history in it, as durable.Fault.What, or "".
+func DamageIn(export io.Reader) (string, error) {
+	header, err := tar.NewReader(export).Next()
+	if err != nil {
+		return "", err
+	}
+	return header.PAXRecords[damageRecord], nil
 }
 
 func (c *Core) listBooks() (files []bookFile, err error) {
@@ -58,17 +81,18 @@ func (c *Core) listBooks() (files []bookFile, err error) {
 	for _, dir := range []string{ledgerDir, accountingDir} {
 		entries, err := os.ReadDir(c.path(dir))
 		if err != nil {
-			return nil, err
+			return nil, durable.Unreadable(c.path(dir), err)
 		}
 		for _, entry := range entries {
-			info, err := entry.Info()
-			if err != nil || !info.Mode().IsRegular() {
-				continue
+			file := bookFile{name: filepath.Join(dir, entry.Name())}
+			info, err := os.Stat(c.path(file.name)) // a site may have put a link in place of a day
+			if err != nil || !info.Mode().IsRegular() || strings.Contains(file.name, durable.AsideMark) {
+				continue // if it should be a day, accounting.Check tells
 			}
-			file := bookFile{name: filepath.Join(dir, entry.Name()), size: info.Size()}
+			file.size = info.Size()
 			if file.size <= smallFile {
 				if file.content, err = os.ReadFile(c.path(file.name)); err != nil {
-					return nil, err
+					return nil, durable.Unreadable(c.path(file.name), err)
 				}
 				file.size = int64(len(file.content))
 			}
@@ -83,7 +107,7 @@ func (c *Core) exportBook(archive *tar.Writer, file bookFile) error {
 	if file.content == nil {
 		opened, err := os.Open(c.path(file.name))
 		if err != nil {
-			return err
+			return durable.Unreadable(c.path(file.name), err)
 		}
 		defer opened.Close()
 		content = opened
@@ -102,25 +126,41 @@ func (c *Core) Import(r io.Reader) error {
 		return err
 	}
 	defer os.RemoveAll(staging)
-	for _, dir := range []string{filepath.Dir(historyFile), accountingDir, ledgerDir} {
-		if err := os.MkdirAll(filepath.Join(staging, dir), 0o700); err != nil {
-			return err
-		}
-	}
-	if err := unpack(tar.NewReader(r), staging); err != nil {
+	if err := Unpack(r, staging); err != nil {
 		return err
+	}
+	// A peer's copy that is not whole must not take the place of what may be the last good one.
+	discard := os.RemoveAll
+	if history.Check(HistoryPath(staging), 0) != nil || len(accounting.Check(AccountingPath(staging))) > 0 {
+		discard = c.keepAside
 	}
 	c.files.Lock()
 	defer c.files.Unlock()
 	err := c.Close()
 	for _, name := range []string{historyFile, accountingDir, ledgerDir} {
-		err = errors.Join(err, os.RemoveAll(c.path(name)), os.Rename(filepath.Join(staging, name), c.path(name)))
+		err = errors.Join(err, discard(c.path(name)), durable.Rename(filepath.Join(staging, name), c.path(name)))
 	}
 	return errors.Join(err, c.open())
 }
 
-func unpack(archive *tar.Reader, dir string) error {
-	for {
+func (c *Core) keepAside(path string) error {
+	entries, _ := os.ReadDir(path)
+	if info, err := os.Stat(path); err != nil || info.IsDir() && len(entries) == 0 {
+		return os.RemoveAll(path)
+	}
+	kept := path + time.Now().Format(".before-copy-20060102-150405.000")
+	c.log.Warn("the copy is not whole, so the file that it replaces is kept", "kept", kept)
+	return os.Rename(path, kept)
+}
+
+// Unpack lays the files of an Export out in a folder, as they lie in a server's.
+func Unpack(export io.Reader, dir string) error {
+	for _, part := range []string{filepath.Dir(historyFile), accountingDir, ledgerDir} {
+		if err := os.MkdirAll(filepath.Join(dir, part), 0o700); err != nil {
+			return err
+		}
+	}
+	for archive := tar.NewReader(export); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil

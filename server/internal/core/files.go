@@ -20,6 +20,12 @@ const (
 	accountingDir = "accounting"
 )
 
+// HistoryPath returns where a server's folder has its job history.
+func HistoryPath(dir string) string { return filepath.Join(dir, historyFile) }
+
+// AccountingPath returns where a server's folder has its accounting logs.
+func AccountingPath(dir string) string { return filepath.Join(dir, accountingDir) }
+
 func (c *Core) path(name string) string { return filepath.Join(c.options.Dir, name) }
 
 func (c *Core) open() (err error) {
@@ -40,6 +46,11 @@ func (c *Core) open() (err error) {
 
 // Close writes what is pending.
 func (c *Core) Close() error { return errors.Join(c.history.Close(), c.books.Close()) }
+
+func (c *Core) past(id job.ID) *job.Job {
+	j, _ := c.history.Job(id) // which logs any damage
+	return j
+}
 
 // checkFiles compares the files with a state that has just been loaded.
 func (c *Core) checkFiles() {

@@ -113,7 +113,7 @@ func (r *request) ranHere(run *accounting.Run) bool {
 	if ref.Indices != nil {
 		ref.ID = ref.ID.Subjob(ref.Indices[0].First)
 	}
-	j, _ := r.history.Job(ref.ID) // one that cannot be read is like one that has expired
+	j := r.past(ref.ID)
 	return j != nil && j.Created == run.Submitted
 }
 

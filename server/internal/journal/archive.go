@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
@@ -93,20 +93,51 @@ type archive struct {
 func openArchive(path string) (*archive, error) {
 	file, err := openWhole(path)
 	if err != nil {
-		return nil, err
+		return nil, durable.Unreadable(path, err)
 	}
 	a := &archive{file: file, r: bufio.NewReader(file)}
 	if err := a.check(path); err != nil {
 		file.Close()
-		return nil, err
+		return nil, blame(path, err)
 	}
 	return a, nil
 }
 
-func (a *archive) check(name string) error {
+// wrongContent is the error for an archive that was read, and is not what was written.
+type wrongContent struct{ path, what string }
+
+func (w wrongContent) Error() string { return w.path + " " + w.what }
+
+// blame tells a failure to read an archive from a fault in its content.
+func blame(path string, err error) error {
+	if _, ofSystem := errors.AsType[*fs.PathError](err); ofSystem {
+		return durable.Unreadable(path, err)
+	}
+	if _, told := errors.AsType[wrongContent](err); told || err == nil || errors.Is(err, durable.ErrNewer) || errors.Is(err, ErrReload) {
+		return err
+	}
+	return wrongContent{path, "cannot be decoded: " + err.Error()}
+}
+
+var errNoArchive = errors.New("it is not a backup or snapshot of Kerf's")
+
+func readMagic(r io.Reader) error {
 	magic := make([]byte, len(archiveMagic))
-	if _, err := io.ReadFull(a.r, magic); err != nil || string(magic) != archiveMagic {
-		return fmt.Errorf("%s is not a backup or snapshot of Kerf's", name)
+	_, err := io.ReadFull(r, magic)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	if string(magic) != archiveMagic {
+		return errNoArchive
+	}
+	return nil
+}
+
+func (a *archive) check(name string) error {
+	if err := readMagic(a.r); errors.Is(err, errNoArchive) {
+		return wrongContent{name, "is not a backup or snapshot of Kerf's"}
+	} else if err != nil {
+		return err
 	}
 	info, err := a.file.Stat()
 	if err != nil {
@@ -117,8 +148,11 @@ func (a *archive) check(name string) error {
 	if _, err := io.Copy(sum, io.NewSectionReader(a.file, 0, a.size-crc32.Size)); err != nil {
 		return err
 	}
-	if _, err := a.file.ReadAt(stored, a.size-crc32.Size); err != nil || binary.BigEndian.Uint32(stored) != sum.Sum32() {
-		return fmt.Errorf("%s is damaged or cut short: its checksum is wrong", name)
+	if _, err := a.file.ReadAt(stored, a.size-crc32.Size); err != nil {
+		return err
+	}
+	if binary.BigEndian.Uint32(stored) != sum.Sum32() {
+		return wrongContent{name, "is damaged or cut short: its checksum is wrong"}
 	}
 	frame, err := wire.ReadFrame(a.r)
 	if err == nil {
@@ -153,6 +187,16 @@ func (a *archive) bulk(read func(io.Reader) error) error {
 	}
 	_, err := io.Copy(io.Discard, r)
 	return err
+}
+
+// state passes on the next section as a machine's state, which is nil if it is empty.
+func (a *archive) state(restore func(io.Reader) error) error {
+	return a.bulk(func(state io.Reader) error {
+		if a.Sequence == 0 {
+			state = nil
+		}
+		return restore(state)
+	})
 }
 
 type unframer struct {

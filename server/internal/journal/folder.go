@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -43,16 +43,79 @@ type mode struct {
 func (f folder) loadMode() (mode, error) { return durable.Load[mode](f.mode(), modeFormat) }
 func (f folder) saveMode(m mode) error   { return durable.Save(f.mode(), modeFormat, m) }
 
-func (f folder) openMode(join broker.Cluster) (mode, error) {
+// findMode returns the stored mode. If that is lost it returns a harmless fault, and the mode that the store shows.
+func (f folder) findMode() (mode, *durable.Fault, error) {
 	m, err := f.loadMode()
-	if err == nil || errors.Is(err, durable.ErrNewer) {
+	fault := &durable.Fault{Path: f.mode(), What: "is damaged"}
+	if errors.Is(err, fs.ErrNotExist) {
+		fault.What = "is gone"
+	} else if !errors.Is(err, durable.ErrDamaged) {
+		return m, nil, err
+	}
+	m = mode{Generation: f.newestGeneration()}
+	switch store := f.store(m.Generation); {
+	case isReplica(store):
+		fault.Fix = `run "kerf repair" there, or ` + replaceFix
+		return m, nil, fault
+	case !exists(streamDir(store)):
+		return m, nil, damaged(string(f), errors.New(fault.Seen()))
+	}
+	fault.Fix, fault.Harmless = "none is needed, since the next start writes it again", true
+	return m, fault, nil
+}
+
+// isReplica reports whether NATS has run in a cluster on a store, and so has left its Raft logs there.
+func isReplica(store string) bool { return exists(filepath.Join(store, "jetstream", "$SYS", "_js_")) }
+
+// replaceMode saves a mode in place of one that could not be loaded.
+func (f folder) replaceMode(m mode) error {
+	if exists(f.mode()) {
+		if err := os.Link(f.mode(), durable.AsideName(f.mode())); err != nil {
+			return err
+		}
+	}
+	return f.saveMode(m)
+}
+
+func (f folder) openMode(join broker.Cluster, log *slog.Logger) (mode, error) {
+	if !f.begun() {
+		m := mode{Generation: 1, Cluster: join, Seed: !join.Replicated()}
+		return m, f.saveMode(m)
+	}
+	m, fault, err := f.findMode()
+	if fault == nil {
 		return m, err
 	}
-	if !errors.Is(err, fs.ErrNotExist) || exists(f.mark()) {
-		return m, damaged(string(f), err)
+	log.Error("writing a file of the journal again", "cause", fault.Seen())
+	return m, f.replaceMode(m)
+}
+
+// Reseat writes the mode of a replica again if it is lost, and reports whether it was.
+func Reseat(dir string, cluster broker.Cluster) (bool, error) {
+	f := folder(dir)
+	_, err := f.loadMode()
+	lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, durable.ErrDamaged)
+	if !lost || !isReplica(f.store(f.newestGeneration())) {
+		return false, nil
 	}
-	m = mode{Generation: 1, Cluster: join, Seed: !join.Replicated()}
-	return m, f.saveMode(m)
+	return true, f.replaceMode(mode{Generation: f.newestGeneration(), Cluster: cluster})
+}
+
+// IsReplica reports whether a folder's journal is known to be one of three.
+func IsReplica(dir string) bool {
+	m, err := folder(dir).loadMode()
+	if err != nil {
+		return isReplica(folder(dir).store(folder(dir).newestGeneration()))
+	}
+	return m.Cluster.Replicated()
+}
+
+// Arriving reports whether a folder has a backup or a peer's copy that its journal is yet to load.
+func Arriving(dir string) bool { return exists(folder(dir).incoming()) }
+
+// begun reports whether anything is left of a journal.
+func (f folder) begun() bool {
+	return exists(f.mode()) || exists(f.mark()) || exists(filepath.Dir(f.store(1))) || len(series{f.snapshots()}.list()) > 0
 }
 
 func exists(path string) bool {
@@ -63,7 +126,7 @@ func exists(path string) bool {
 // Exists reports whether a folder holds a journal, or a backup that is to become one.
 func Exists(dir string) bool {
 	f := folder(dir)
-	return exists(f.mode()) || exists(f.mark()) || exists(f.incoming())
+	return f.begun() || exists(f.incoming())
 }
 
 // mark is the highest sequence known to be committed. A log that ends below it has lost its tail.
@@ -75,13 +138,20 @@ type mark struct {
 
 func (m *mark) open(path string) (err error) {
 	if m.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
-		return err
+		return durable.Unreadable(path, err)
 	}
-	var data [12]byte
-	if _, err := io.ReadFull(m.file, data[:]); err == nil && crc32.ChecksumIEEE(data[:8]) == binary.BigEndian.Uint32(data[8:]) {
-		m.highest.Store(binary.BigEndian.Uint64(data[:]))
-	}
+	highest, _ := readMark(path)
+	m.highest.Store(highest)
 	return nil
+}
+
+// readMark returns 0 for a mark that is not whole.
+func readMark(path string) (highest uint64, whole bool) {
+	data, _ := os.ReadFile(path)
+	if len(data) < 12 || crc32.ChecksumIEEE(data[:8]) != binary.BigEndian.Uint32(data[8:]) {
+		return 0, false
+	}
+	return binary.BigEndian.Uint64(data), true
 }
 
 func (m *mark) raise(sequence uint64) {

@@ -3,6 +3,8 @@ package journal
 import (
 	"errors"
 	"os"
+
+	"github.com/kerf-hpc/kerf/internal/durable"
 )
 
 // Open starts the broker on the journal in a folder, or on a new one.
@@ -15,10 +17,15 @@ func Open(options Options) (_ *Journal, err error) {
 	}
 	j := &Journal{Options: options, wished: make(chan struct{}, 1)}
 	j.snapshots.dir, j.tail.dir, j.disk.dir = folder(j.Dir).snapshots(), folder(j.Dir).tail(), j.Dir
-	if err := errors.Join(os.MkdirAll(j.snapshots.dir, 0o700), os.MkdirAll(j.tail.dir, 0o700)); err != nil {
+	for _, dir := range []string{j.snapshots.dir, j.tail.dir} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, durable.Unreadable(dir, err)
+		}
+	}
+	if j.mode, err = folder(j.Dir).openMode(j.Join, j.Log); err != nil {
 		return nil, err
 	}
-	if j.mode, err = folder(j.Dir).openMode(j.Join); err != nil {
+	if err := j.checkBeforeStart(); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -33,6 +40,33 @@ func Open(options Options) (_ *Journal, err error) {
 		return nil, err
 	}
 	return j, j.stream.connect(j.Broker)
+}
+
+// checkBeforeStart keeps NATS from a store that it would make worse.
+// A lone journal whose records are all there goes on in a new store, and one that lacks some is refused.
+func (j *Journal) checkBeforeStart() error {
+	f := folder(j.Dir)
+	if err := f.checkReadable(j.mode); err != nil || !f.settled(j.mode) || j.mode.Cluster.Replicated() {
+		return err
+	}
+	in, err := f.inspect(j.mode, skimmer{})
+	if err != nil {
+		return err
+	}
+	if loss := in.loss(f, j.mode); loss != nil {
+		return damaged(j.Dir, loss)
+	}
+	if !in.misleadsNATS() {
+		return nil
+	}
+	if _, whole := readMark(f.mark()); !whole && in.last == "" { // nothing tells how many records there were
+		return damaged(j.Dir, errors.New(in.flaws[0].Seen()))
+	}
+	for _, flaw := range in.flaws {
+		j.Log.Error("moving the journal to a new store, with all its records", "cause", flaw.Seen())
+	}
+	j.mode, err = f.leaveStore(j.mode.Generation)
+	return err
 }
 
 // Close stops the broker. Run must have returned.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -29,24 +30,52 @@ type snapshots struct {
 
 func (s *snapshots) grew(payload int) { s.growth.Add(int64(payload) + recordCost) }
 
+// hasten makes a snapshot due.
+func (s *snapshots) hasten() { s.growth.Store(math.MaxInt64 / 2) }
+
 func (s *snapshots) wait() {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 }
 
-// newestSnapshot opens the newest one that is whole. It returns nil if there is none.
-func (j *Journal) newestSnapshot() (*archive, error) {
-	for _, sequence := range j.snapshots.list() {
-		path := j.snapshots.path(sequence)
-		snapshot, err := openArchive(path)
-		if err == nil || errors.Is(err, durable.ErrNewer) {
-			return snapshot, err
-		}
-		// Set aside, so that it does not count as one of the two that are kept.
-		j.Log.Warn("passing over a snapshot", "cause", err)
-		_ = os.Rename(path, filepath.Join(j.snapshots.dir, "damaged"))
+// withSnapshot passes on a snapshot whose checksum is right. If that is wrong, or use
+// cannot decode it, the error is a harmless fault: the journal reaches back to the one before.
+func withSnapshot(path string, use func(*archive) error) error {
+	snapshot, err := openArchive(path)
+	if err == nil {
+		defer snapshot.close()
+		err = blame(path, use(snapshot))
 	}
-	return nil, nil
+	if wrong, ok := errors.AsType[wrongContent](err); ok {
+		return &durable.Fault{Path: path, What: wrong.what, Fix: "none is needed: the server does without it, and sets it aside", Harmless: true}
+	}
+	return err
+}
+
+var errNoSnapshot = errors.New("there is no whole snapshot")
+
+// eachSnapshot tries the snapshots, newest first, and notes those whose content is wrong. One that cannot be read
+// ends the search: it may be whole, and whatever keeps it from being read will soon harm other files.
+func (f folder) eachSnapshot(passed *[]*durable.Fault, use func(*archive) error) error {
+	all := series{f.snapshots()}
+	for _, sequence := range all.list() {
+		err := withSnapshot(all.path(sequence), use)
+		fault, _ := errors.AsType[*durable.Fault](err)
+		if fault == nil || !fault.Harmless {
+			return err
+		}
+		*passed = append(*passed, fault)
+	}
+	return errNoSnapshot
+}
+
+// setAside keeps a damaged snapshot from counting as one of the two that are kept.
+func (j *Journal) setAside(fault *durable.Fault) error {
+	aside, err := durable.SetAside(fault.Path)
+	if err == nil {
+		j.Log.Error("set a damaged snapshot aside", "cause", fault.Seen(), "kept", aside)
+	}
+	return err
 }
 
 // load gives the machine the newest state that is on disk.
@@ -60,7 +89,9 @@ func (j *Journal) load() error {
 	if exists(folder(j.Dir).incoming()) {
 		load = j.loadIncoming
 	}
-	if err := load(); err != nil {
+	if err := load(); errors.Is(err, ErrReload) {
+		return err
+	} else if err != nil {
 		return refusal{err}
 	}
 	j.tail.cut()
@@ -72,22 +103,45 @@ func (j *Journal) load() error {
 }
 
 func (j *Journal) loadSnapshot() error {
-	snapshot, err := j.newestSnapshot()
-	if err != nil {
+	var passed []*durable.Fault
+	f := folder(j.Dir)
+	err := f.eachSnapshot(&passed, func(snapshot *archive) error {
+		j.snapshots.size.Store(snapshot.size)
+		return snapshot.state(func(state io.Reader) error { return j.restore(snapshot.header, state) })
+	})
+	if errors.Is(err, errNoSnapshot) {
+		if err := j.checkWithoutSnapshots(passed); err != nil {
+			return err
+		}
+		err = j.restore(header{}, nil)
+	}
+	for _, fault := range passed {
+		if err == nil {
+			err = j.setAside(fault)
+		}
+	}
+	return err
+}
+
+// checkWithoutSnapshots refuses a lone journal that needs one of the snapshots that could not be loaded.
+// They then stay where they are, since the fault may be this program's.
+func (j *Journal) checkWithoutSnapshots(passed []*durable.Fault) error {
+	m := j.currentMode()
+	if len(passed) == 0 || m.Salvage || m.Cluster.Replicated() {
+		return nil
+	}
+	records, found, err := recordsIn(folder(j.Dir).store(m.Generation))
+	if err != nil || len(records) > 0 && records[0].sequence == 1 && found.trimmed == 0 {
 		return err
 	}
-	if snapshot == nil {
-		return j.restore(header{}, nil)
+	var causes []string
+	for _, fault := range passed {
+		causes = append(causes, fault.Seen())
 	}
-	defer snapshot.close()
-	j.snapshots.size.Store(snapshot.size)
-	return snapshot.bulk(func(state io.Reader) error { return j.restore(snapshot.header, state) })
+	return damaged(j.Dir, errors.New(strings.Join(causes, ", and ")))
 }
 
 func (j *Journal) restore(h header, state io.Reader) error {
-	if h.Sequence == 0 {
-		state = nil
-	}
 	j.applied.Store(h.Sequence)
 	j.epoch.Store(h.Epoch)
 	j.snapshots.growth.Store(0)
@@ -120,6 +174,21 @@ func (j *Journal) snapshotNow() error {
 	return j.beginSnapshot()()
 }
 
+// checkOlder makes sure that the snapshot before the newest is whole, before all that is older is dropped for it.
+func (j *Journal) checkOlder() error {
+	for all := j.snapshots.list(); len(all) >= keptSnapshots; all = j.snapshots.list() {
+		err := withSnapshot(j.snapshots.path(all[keptSnapshots-1]), func(*archive) error { return nil })
+		fault, _ := errors.AsType[*durable.Fault](err)
+		if fault == nil || !fault.Harmless {
+			return err
+		}
+		if err := j.setAside(fault); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // beginSnapshot takes the machine's state, and returns what writes it.
 func (j *Journal) beginSnapshot() func() error {
 	s := &j.snapshots
@@ -133,6 +202,9 @@ func (j *Journal) beginSnapshot() func() error {
 		}
 		if info, err := os.Stat(path); err == nil {
 			s.size.Store(info.Size())
+		}
+		if err := j.checkOlder(); err != nil {
+			return err
 		}
 		all := s.list()
 		if len(all) < keptSnapshots {

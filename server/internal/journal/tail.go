@@ -2,11 +2,16 @@ package journal
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"io"
+	"math"
 	"os"
 	"slices"
 
+	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/wire"
 )
 
@@ -39,6 +44,51 @@ func (t *tail) cut() {
 		t.file.Close()
 		t.file = nil
 	}
+}
+
+// isWhole reports whether a file has no damaged record. It may end in part of one.
+func (t *tail) isWhole(first uint64) bool {
+	file, err := openWhole(t.path(first))
+	if err != nil {
+		return durable.Missing(t.path(first))
+	}
+	defer file.Close()
+	for r, sequence := bufio.NewReader(file), first; ; sequence++ {
+		var data []byte
+		sum, err := wire.ReadFrame(r)
+		if err == nil {
+			data, err = wire.ReadFrame(r)
+		}
+		if err != nil || !slices.Equal(sum, tailSum(sequence, data)) {
+			return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		}
+	}
+}
+
+// adopt adds, durably, those of some records that it lacks. They must be in order.
+func (t *tail) adopt(records []storedRecord) error {
+	for len(records) > 0 {
+		lacked, _ := t.read(records[0].sequence, math.MaxUint64, func([]byte) error { return nil })
+		if lacked > records[0].sequence {
+			records = slices.DeleteFunc(records, func(r storedRecord) bool { return r.sequence < lacked })
+			continue
+		}
+		run := 1
+		for run < len(records) && records[run].sequence == lacked+uint64(run) {
+			run++
+		}
+		err := durable.Write(t.path(lacked), func(w io.Writer) (err error) {
+			for _, r := range records[:run] {
+				err = cmp.Or(err, wire.WriteFrame(w, tailSum(r.sequence, r.data)), wire.WriteFrame(w, r.data))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		records = records[run:]
+	}
+	return nil
 }
 
 // read passes on the records from one sequence up to another, until one is missing. It returns the first that it did not pass.

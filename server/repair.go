@@ -1,0 +1,212 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/kerf-hpc/kerf/internal/daemon"
+	"github.com/kerf-hpc/kerf/internal/durable"
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/uplink"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/broker"
+	"github.com/kerf-hpc/kerf/server/internal/core"
+	"github.com/kerf-hpc/kerf/server/internal/history"
+	"github.com/kerf-hpc/kerf/server/internal/journal"
+)
+
+// repair is one run of Repair.
+type repair struct {
+	dir   string
+	tell  func(format string, args ...any)
+	done  bool // something was changed
+	state core.Survey
+
+	// What the sources have.
+	histories, logs []string
+	clusters        map[string]string // a source of each cluster's name
+}
+
+// Repair rebuilds the damaged files of a server from what can be read of them, and takes what they lack from sources:
+// backups, and other copies of the history. It keeps each original, and never takes the state back in time.
+// A running server waits meanwhile. What is still wrong afterwards is the error.
+func Repair(dir string, sources []string, tell func(format string, args ...any)) error {
+	if !HasStore(dir) {
+		return fmt.Errorf("there is no server's store in %s: give a server's folder with --dir", dir)
+	}
+	if err := journalGone(dir); err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp(daemon.StateDir(dir), "repair-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	r := &repair{dir: dir, tell: tell, clusters: map[string]string{}}
+	for i, source := range sources {
+		if err := r.addSource(source, filepath.Join(scratch, strconv.Itoa(i))); err != nil {
+			return err
+		}
+	}
+	if needed, err := r.checkFirst(); err != nil || !needed && len(sources) == 0 {
+		if err == nil {
+			tell("nothing in %s needs a repair", dir)
+		}
+		return err
+	}
+	resume, err := daemon.Pause(dir)
+	if err != nil {
+		return err
+	}
+	defer resume()
+	return r.run()
+}
+
+func (r *repair) addSource(source, scratch string) error {
+	if !journal.IsArchive(source) {
+		clusters, err := history.Clusters(source)
+		for name := range clusters {
+			r.clusters[name] = source
+		}
+		r.histories = append(r.histories, source)
+		return err
+	}
+	var survey core.Survey
+	if err := journal.ReadBackup(source, func(export io.Reader) error { return core.Unpack(export, scratch) }, &survey); err != nil {
+		return err
+	}
+	r.clusters[survey.State.Name()] = source
+	r.histories, r.logs = append(r.histories, core.HistoryPath(scratch)), append(r.logs, core.AccountingPath(scratch))
+	return nil
+}
+
+// checkFirst spares a running server a pause that it does not need, or from which it could not come back.
+func (r *repair) checkFirst() (needed bool, err error) {
+	pid, err := daemon.Running(r.dir)
+	if pid == 0 {
+		return true, err
+	}
+	if faults := checkJournal(r.dir, true, &core.Survey{}); !allHarmless(faults) {
+		return true, errors.Join(append(faults, errStillServing(r.dir))...)
+	}
+	return !allHarmless(append(CheckAccounting(r.dir), checkLiveHistory(r.dir), identityFault(r.dir))), nil
+}
+
+func (r *repair) run() error {
+	if err := r.readJournal(); err != nil {
+		return err
+	}
+	for name, source := range r.clusters {
+		if own := r.state.State.Name(); name != own {
+			return fmt.Errorf("%s is of the cluster %+q, and this is %+q: give a file of this one", source, name, own)
+		}
+	}
+	if err := cmp.Or(r.mendIdentity(), r.mendHistory(), r.mendAccounting()); err != nil {
+		return err
+	}
+	if !r.done {
+		r.tell("nothing in %s was changed", r.dir)
+	}
+	if err := r.tellLostScripts(); err != nil {
+		return err
+	}
+	return serious(append(CheckAccounting(r.dir), identityFault(r.dir), restoredFault(r.dir)))
+}
+
+// serious joins the faults that are not harmless.
+func serious(faults []error) error { return errors.Join(slices.DeleteFunc(faults, harmless)...) }
+
+// readJournal loads the state. The journal mends itself where it can, so all that is left to do is a replica's lost seat.
+func (r *repair) readJournal() error {
+	stateDir := daemon.StateDir(r.dir)
+	if journal.Arriving(stateDir) {
+		return errors.New("the server has yet to load a backup or a peer's copy: start it first")
+	}
+	faults := journal.Check(stateDir, &r.state)
+	identity, err := uplink.Open(r.dir, "")
+	if allHarmless(faults) || r.state.State == nil || err != nil {
+		return serious(faults)
+	}
+	registry := r.state.State.Members()
+	seat := registry.Seat(identity.Papers().Name)
+	if seat < 0 {
+		return serious(faults)
+	}
+	written, err := journal.Reseat(stateDir, broker.Cluster{Seat: seat, Servers: registry.Servers[:]})
+	if err != nil || !written {
+		return cmp.Or(err, serious(faults))
+	}
+	r.done = true
+	r.tell("wrote this server's seat again in %s", stateDir)
+	return serious(journal.Check(stateDir, &r.state))
+}
+
+func (r *repair) mendIdentity() error {
+	if journal.IsReplica(daemon.StateDir(r.dir)) {
+		return nil
+	}
+	kept, err := dropDamagedIdentity(r.dir)
+	if kept != "" && err == nil {
+		r.done = true
+		r.tell("set the server's damaged key aside as %s; it will make another, and any standby must join again", kept)
+	}
+	return err
+}
+
+func (r *repair) mendHistory() error {
+	path, serial := core.HistoryPath(r.dir), r.state.AtSnapshot.Serial
+	damage := history.Check(path, serial)
+	if damage != nil && !history.IsDamage(damage) || damage == nil && len(r.histories) == 0 {
+		return damage
+	}
+	repaired, err := history.Repair(path, serial, r.histories)
+	if err != nil {
+		return err
+	}
+	r.done = true
+	r.tell("rebuilt %s, and took %s and %s (counting environments) from other files", path, count(repaired.Jobs, "finished job"), count(repaired.Blobs, "script"))
+	if fault, ok := errors.AsType[*durable.Fault](damage); ok {
+		r.tell("it %s; a finished job that none of the files had is now unknown", fault.What)
+	}
+	if repaired.Original == "" {
+		return nil
+	}
+	if damage == nil {
+		return os.Remove(repaired.Original) // the new file has all of it
+	}
+	r.tell("the original is kept as %s", repaired.Original)
+	return nil
+}
+
+func (r *repair) mendAccounting() error {
+	days, err := accounting.Repair(core.AccountingPath(r.dir), r.logs)
+	for _, day := range days {
+		r.done = true
+		r.tell("rewrote %s with its whole lines, and %s from backups", day.Path, count(day.Added, "line"))
+		if day.Original != "" {
+			r.tell("the original is kept as %s", day.Original)
+		}
+	}
+	return err
+}
+
+// tellLostScripts names the unfinished jobs that cannot run.
+func (r *repair) tellLostScripts() error {
+	stored, err := history.Blobs(core.HistoryPath(r.dir))
+	if err != nil {
+		return err
+	}
+	lost := func(digest job.Digest) bool { return digest != "" && !stored[digest] && !r.state.Blobs[digest] }
+	jobs := stockOf(r.state.State).jobsWhere(func(_ job.ID, s standing) bool { return lost(s.script) || lost(s.env) })
+	if len(jobs) > 0 {
+		r.tell("these jobs still lack their script or environment, and are held when their turn comes: %s; "+
+			"repair again with a backup that has them, or delete them and submit them anew", some(jobs))
+	}
+	return nil
+}
