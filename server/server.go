@@ -163,9 +163,11 @@ func (s *server) run(ctx context.Context, network *broker.Network, seats broker.
 		return err
 	}
 	defer s.conn.Close()
+	restore := lastRestore(s.Dir)
 	s.Core, err = core.New(core.Options{
 		Dir: s.Dir, Name: s.Name, Qmgr: s.Qmgr, Conn: s.conn, Host: s.Host, Owner: s.Owner,
 		Log: s.Log, Level: s.Level, Hosts: s.Hosts, OnMembers: s.noteMembers,
+		RestoredAt: restore.At, HighestJob: restore.HighestJob,
 	})
 	if err != nil {
 		return err

@@ -224,7 +224,7 @@ func (ls *listing) window(queue string, from uint64) (jobs []*job.Job, next uint
 	jobs = append(jobs, slices.DeleteFunc(past, func(j *job.Job) bool { return !ls.wanted(j, queue) })...)
 	slices.SortStableFunc(jobs, func(a, b *job.Job) int { return cmp.Compare(a.ID.Seq, b.ID.Seq) })
 	jobs = slices.CompactFunc(jobs, func(a, b *job.Job) bool { return a.ID == b.ID })
-	return slices.DeleteFunc(jobs, func(j *job.Job) bool { return j.ID.Seq >= next }), next, err
+	return slices.DeleteFunc(jobs, func(j *job.Job) bool { return j.ID.Seq >= next }), next, ls.despiteDamage(err)
 }
 
 // owners returns the users whose history is worth reading, or nil for all.
@@ -275,6 +275,7 @@ func (ls *listing) addElements(array *job.Job, indices job.Indices) error {
 		}
 		if len(past) == 0 && !exhausted {
 			past, err = ls.history.Elements(array.ID.Subjob(index), ls.most)
+			err = ls.despiteDamage(err)
 			exhausted = len(past) < ls.most
 		}
 		element := records[index]

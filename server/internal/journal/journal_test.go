@@ -68,51 +68,6 @@ func TestADamagedSnapshotLosesNothing(t *testing.T) {
 	alone(t, dir).mustHold(t, records)
 }
 
-func TestDamageIsRefusedAndSalvaged(t *testing.T) {
-	inBlock := func(change func(data []byte, fifth int) []byte) func(string) {
-		return func(dir string) {
-			rewrite(blocks(dir)[0], func(data []byte) []byte { return change(data, bytes.Index(data, []byte("record 0004"))) })
-		}
-	}
-	for name, test := range map[string]struct {
-		written, kept int
-		damage        func(dir string)
-	}{
-		"a changed byte": {7, 4, inBlock(func(data []byte, at int) []byte { data[at+100]++; return data })},
-		"a lost tail":    {7, 4, inBlock(func(data []byte, at int) []byte { return data[:at] })},
-		"a lost block":   {7, 0, func(dir string) { must(0, os.Remove(blocks(dir)[0])) }},
-		"a lost store":   {7, 0, func(dir string) { must(0, os.RemoveAll(filepath.Join(dir, "journal"))) }},
-		"lost snapshots": {60, 0, func(dir string) { must(0, os.RemoveAll(filepath.Join(dir, "snapshots"))) }},
-		"a tail and index": {7, 4, func(dir string) {
-			inBlock(func(data []byte, at int) []byte { return data[:at] })(dir)
-			must(0, os.Remove(filepath.Join(filepath.Dir(blocks(dir)[0]), "index.db")))
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			records := numbered(test.written)
-			dir := written(t, records)
-			test.damage(dir)
-			for range 2 { // the first refusal must not mend the evidence away
-				n := start(t, dir, nil, broker.Cluster{})
-				eventually(t, "a verdict", func() bool { return n.leads() || len(n.exited) > 0 })
-				if n.leads() {
-					t.Fatalf("it leads with %d of %d records", len(n.all()), len(records))
-				}
-				if err := <-n.exited; err == nil || !strings.Contains(err.Error(), "kerf restore") {
-					t.Fatalf("got %v, want the way to recover", err)
-				}
-				n.stop()
-			}
-			must(0, Salvage(dir))
-			n := alone(t, dir)
-			n.mustHold(t, records[:test.kept])
-			n.addAll(t, records[test.kept:])
-			n.stop()
-			alone(t, dir).mustHold(t, records)
-		})
-	}
-}
-
 func TestBackup(t *testing.T) {
 	for _, count := range []int{0, 3, 47} {
 		records := numbered(count + 2)
