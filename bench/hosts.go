@@ -131,7 +131,7 @@ func (m *mom) advance(want momapi.Want, phase momapi.Phase) {
 }
 
 func (m *mom) reportAll(introduce bool) {
-	report := momapi.Report{Full: true, Runs: slices.Collect(maps.Values(m.runs))}
+	report := momapi.Report{Full: true, Abilities: momapi.AllAbilities, Runs: slices.Collect(maps.Values(m.runs))}
 	if introduce {
 		report.Host, report.Build, m.introduced = &m.host, version.Number, time.Now()
 	}

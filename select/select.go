@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
-// MaxChunks is the most chunks that one job may ask for.
-const MaxChunks = 1_000_000
+// The most chunks that one job may ask for, and the most terms that it may write them in.
+const (
+	MaxChunks = 100_000
+	MaxTerms  = 10_000
+)
 
 // Select is the value of "-l select=": terms joined by "+".
 type Select []Term
@@ -31,12 +34,15 @@ func Parse(text string, known Catalogue) (Select, error) {
 		if chunks += term.Count; chunks > MaxChunks {
 			return nil, piece.fail(text, tooManyChunks)
 		}
+		if len(terms) == MaxTerms {
+			return nil, piece.fail(text, "a select has at most 10,000 terms; write equal chunks once, with their number")
+		}
 		terms = append(terms, term)
 	}
 	return terms, nil
 }
 
-const tooManyChunks = "a job has at most 1,000,000 chunks"
+const tooManyChunks = "a job has at most 100,000 chunks; give each more cores, as in 800:ncpus=128:mpiprocs=128"
 
 func parseTerm(whole string, piece word, known Catalogue) (Term, error) {
 	term, first := Term{Count: 1}, true

@@ -47,12 +47,12 @@ func TestAnErrorPointsAtItsWord(t *testing.T) {
 }
 
 func TestTooManyChunksAreRefused(t *testing.T) {
-	if _, err := Parse("1000000", Builtin()); err != nil {
+	if _, err := Parse("100000", Builtin()); err != nil {
 		t.Error(err)
 	}
-	for _, typed := range []string{"1000001", "600000+600000", "99999999999999999999"} {
+	for _, typed := range []string{"100001", "60000+60000", strings.Repeat("1+", MaxTerms) + "1", "99999999999999999999"} {
 		if _, err := Parse(typed, Builtin()); err == nil {
-			t.Errorf("%s was accepted", typed)
+			t.Errorf("%.40s was accepted", typed)
 		}
 	}
 }
@@ -63,7 +63,7 @@ func TestTotalsUseTheSmallestUnit(t *testing.T) {
 	if err != nil || totals.Text("mem") != "2560mb" || totals.N("ncpus") != 12 || totals.Has("gpu_model") {
 		t.Errorf("got %v, %v", totals, err)
 	}
-	huge, _ := Parse("1000000:mem=4000pb", Builtin())
+	huge, _ := Parse("100000:mem=4000pb", Builtin())
 	if _, err := huge.Totals(Builtin()); err == nil {
 		t.Error("a total that overflows was accepted")
 	}

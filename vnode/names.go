@@ -2,6 +2,7 @@ package vnode
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -29,15 +30,19 @@ func lazily(pattern string) func() *regexp.Regexp {
 // ExpandNames turns a list such as "cn[01-04,6],fat1" into names, in order and each once.
 // A range is as wide as its first number.
 func ExpandNames(list string) ([]string, error) {
-	var names []string
+	names, _, err := expandList(list, MaxNames)
+	return names, err
+}
+
+// expandList also says how much of the room it has used, for repeated names too.
+func expandList(list string, room int) (names []string, used int, err error) {
 	seen := map[string]bool{}
-	room := MaxNames
 	for _, pattern := range splitOutsideBrackets(list) {
-		expanded, err := expand(strings.TrimSpace(pattern), room)
+		expanded, err := expand(strings.TrimSpace(pattern), room-used)
+		used += len(expanded)
 		if err != nil {
-			return nil, fmt.Errorf("host names %.80q: %w", pattern, err)
+			return nil, used, fmt.Errorf("host names %.80q: %w", pattern, err)
 		}
-		room -= len(expanded)
 		for _, name := range expanded {
 			if name != "" && !seen[name] {
 				seen[name] = true
@@ -46,7 +51,25 @@ func ExpandNames(list string) ([]string, error) {
 		}
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("host names %.80q: there is none; write them like cn[01-04,6],fat1", list)
+		return nil, used, fmt.Errorf("host names %.80q: there is none; write them like cn[01-04,6],fat1", list)
+	}
+	return names, used, nil
+}
+
+// ExpandEach is ExpandNames for several lists, with one limit for all. What is no list of
+// several hosts, such as the vnode gpu1[0], stays as it is.
+func ExpandEach(lists []string) ([]string, error) {
+	var names []string
+	room := MaxNames
+	for _, list := range lists {
+		expanded, used, err := expandList(list, room)
+		if errors.Is(err, errTooManyNames) {
+			return nil, fmt.Errorf("the hosts come to more than %d names; name fewer at once", MaxNames)
+		}
+		if len(expanded) < 2 {
+			expanded = []string{list}
+		}
+		names, room = append(names, expanded...), room-max(used, 1)
 	}
 	return names, nil
 }
@@ -59,63 +82,90 @@ func splitOutsideBrackets(list string) []string {
 	})
 }
 
+// expand reads the whole pattern before it makes a name, so one that is wrong or too large costs little.
 func expand(pattern string, room int) ([]string, error) {
 	if len(pattern) > 1<<20 || room < 1 {
 		return nil, errTooManyNames
 	}
-	names := []string{""}
+	var parts []patternPart
+	count, length := 1, 0
 	for pattern != "" {
-		text, rest, opened := strings.Cut(pattern, "[")
-		if !plainName().MatchString(text) {
-			return nil, fmt.Errorf("%.80q may hold only letters, digits, '.', '_' and '-'", text)
+		part, rest, err := readPart(pattern)
+		if err != nil {
+			return nil, err
 		}
-		endings := []string{""}
-		pattern = ""
-		if opened {
-			spans, after, closed := strings.Cut(rest, "]")
-			if !closed {
-				return nil, fmt.Errorf("a [ lacks its ]")
-			}
-			var err error
-			if endings, err = expandSpans(spans, room/len(names)); err != nil {
-				return nil, err
-			}
-			pattern = after
-		}
-		if len(names[0])+len(text) > 253 {
-			return nil, fmt.Errorf("a name may have at most 253 characters")
-		}
-		longer := make([]string, 0, len(names)*len(endings))
-		for _, name := range names {
-			for _, ending := range endings {
-				longer = append(longer, name+text+ending)
-			}
-		}
-		names = longer
-	}
-	return names, nil
-}
-
-func expandSpans(spans string, room int) ([]string, error) {
-	var numbers []string
-	for span := range strings.SplitSeq(spans, ",") {
-		parts := numberSpan().FindStringSubmatch(strings.TrimSpace(span))
-		if parts == nil {
-			return nil, fmt.Errorf("%.80q is neither a number nor a range such as 01-04", span)
-		}
-		first, _ := strconv.Atoi(parts[1])
-		last, _ := strconv.Atoi(cmp.Or(parts[2], parts[1]))
-		if last < first {
-			return nil, fmt.Errorf("the range %s runs backwards", span)
-		}
-		if len(numbers)+last-first >= room {
+		count *= part.count()
+		if count > room {
 			return nil, errTooManyNames
 		}
-		for n := first; n <= last; n++ {
-			numbers = append(numbers, fmt.Sprintf("%0*d", len(parts[1]), n))
+		length += len(part.text) + part.spans[0].width
+		if length > 253 {
+			return nil, fmt.Errorf("a name may have at most 253 characters")
+		}
+		parts, pattern = append(parts, part), rest
+	}
+	return appendNames(make([]string, 0, count), nil, parts), nil
+}
+
+// patternPart is some text, and the numbers in the brackets after it.
+type patternPart struct {
+	text  string
+	spans []span
+}
+
+// span has a width of 0 where no number follows the text.
+type span struct{ first, last, width int }
+
+func (p patternPart) count() (count int) {
+	for _, s := range p.spans {
+		count += s.last - s.first + 1
+	}
+	return min(count, MaxNames+1)
+}
+
+func readPart(pattern string) (part patternPart, rest string, err error) {
+	text, rest, opened := strings.Cut(pattern, "[")
+	if !plainName().MatchString(text) {
+		return part, "", fmt.Errorf("%.80q may hold only letters, digits, '.', '_' and '-'", text)
+	}
+	if !opened {
+		return patternPart{text, []span{{}}}, "", nil
+	}
+	spans, rest, closed := strings.Cut(rest, "]")
+	if !closed {
+		return part, "", fmt.Errorf("a [ lacks its ]")
+	}
+	part.text = text
+	for typed := range strings.SplitSeq(spans, ",") {
+		numbers := numberSpan().FindStringSubmatch(strings.TrimSpace(typed))
+		if numbers == nil {
+			return part, "", fmt.Errorf("%.80q is neither a number nor a range such as 01-04", typed)
+		}
+		first, _ := strconv.Atoi(numbers[1])
+		last, _ := strconv.Atoi(cmp.Or(numbers[2], numbers[1]))
+		if last < first {
+			return part, "", fmt.Errorf("the range %s runs backwards", typed)
+		}
+		part.spans = append(part.spans, span{first, last, len(numbers[1])})
+	}
+	return part, rest, nil
+}
+
+func appendNames(names []string, prefix []byte, parts []patternPart) []string {
+	if len(parts) == 0 {
+		return append(names, string(prefix))
+	}
+	prefix = append(prefix, parts[0].text...)
+	for _, s := range parts[0].spans {
+		for n := s.first; n <= s.last; n++ {
+			name := prefix
+			if s.width > 0 {
+				name = fmt.Appendf(prefix, "%0*d", s.width, n)
+			}
+			names = appendNames(names, name, parts[1:])
 		}
 	}
-	return numbers, nil
+	return names
 }
 
 // CompressNames returns a short list that ExpandNames turns into the same set of names.

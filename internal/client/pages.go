@@ -7,11 +7,24 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 )
 
+// operandsAtOnce keeps a long list of jobs from being sent again with each page.
+const operandsAtOnce = 2048
+
 // Jobs yields the pages of a listing of jobs. An error ends it.
 func Jobs(c *Conn, query api.JobQuery) iter.Seq2[api.JobPage, error] {
+	later := query.Operands
+	takeOperands := func(query *api.JobQuery) {
+		count := min(len(later), operandsAtOnce)
+		query.Operands, later = later[:count], later[count:]
+	}
+	takeOperands(&query)
 	return pages(c, api.ListJobs, query, func(query *api.JobQuery, page api.JobPage) bool {
 		query.Cursor = page.Cursor
-		return len(page.Cursor) > 0
+		if len(page.Cursor) > 0 {
+			return true
+		}
+		takeOperands(query)
+		return len(query.Operands) > 0
 	})
 }
 

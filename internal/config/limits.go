@@ -77,13 +77,16 @@ func limitField[T any](at func(*T) *Limits, keyed bool) attr.Field[T] {
 	return attr.Field[T]{
 		Type: "limits", Keyed: keyed,
 		Show: func(object *T, name string, out *attr.List) {
-			for _, limit := range *at(object) {
-				switch last := len(*out) - 1; {
-				case keyed == (limit.Resource == ""):
-				case last >= 0 && (*out)[last].Name == name && (*out)[last].Key == limit.Resource:
-					(*out)[last].Text += "," + limit.String()
-				default:
-					out.Add(name, limit.Resource, attr.Text, limit.String())
+			var texts []string
+			limits := *at(object)
+			for i, limit := range limits {
+				if keyed == (limit.Resource == "") {
+					continue
+				}
+				texts = append(texts, limit.String())
+				if i == len(limits)-1 || limits[i+1].Resource != limit.Resource {
+					out.Add(name, limit.Resource, attr.Text, strings.Join(texts, ","))
+					texts = nil
 				}
 			}
 		},

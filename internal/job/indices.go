@@ -105,58 +105,59 @@ func (s Indices) From(start int32) iter.Seq[int32] {
 	}
 }
 
-// Without returns the set less one index.
-func (s Indices) Without(index int32) Indices {
-	i, has := s.find(index)
-	if !has {
-		return s
-	}
-	r := s[i]
-	if i == 0 && r.First == r.Last {
-		return s[1:]
-	}
-	rest := append(make(Indices, 0, len(s)+1), s[:i]...)
-	if index > r.First {
-		rest = append(rest, span(r.First, index-r.Step, r.Step))
-	}
-	if index < r.Last {
-		rest = append(rest, span(index+r.Step, r.Last, r.Step))
-	}
-	return append(rest, s[i+1:]...)
-}
-
-// Minus returns the indices of s that are not in other. It walks only those within other's bounds.
+// Minus returns the indices of s that are not in other.
 func (s Indices) Minus(other Indices) Indices {
-	if len(other) == 0 {
-		return s
-	}
 	var rest Indices
-	low, high := other[0].First, other[len(other)-1].Last
 	for _, r := range s {
-		if r.First < low {
-			rest = append(rest, span(r.First, min(r.Last, low-1), r.Step))
-		}
-		for index := range (Indices{r}).From(low) {
-			if index > high && index < r.Last {
-				rest = append(rest, span(index, r.Last, r.Step))
-				break
-			} else if !other.Has(index) {
-				rest = extend(rest, index)
+		next := int64(r.First) // the first that is yet to be kept or dropped
+		for index := range other.within(r) {
+			if next < int64(index) {
+				rest = extend(rest, span(int32(next), index-r.Step, r.Step))
 			}
+			next = int64(index) + int64(r.Step)
+		}
+		if next <= int64(r.Last) {
+			rest = extend(rest, span(int32(next), r.Last, r.Step))
 		}
 	}
 	return rest
 }
 
-// extend adds a greater index in place. Evenly spaced ones share a range, whatever their step.
-func extend(s Indices, index int32) Indices {
-	if len(s) > 0 {
-		if last := &s[len(s)-1]; last.First == last.Last || index-last.Last == last.Step {
-			last.Step, last.Last = index-last.Last, index
-			return s
+// within yields the indices of s that r has too. Of two ranges it walks the sparser.
+func (s Indices) within(r Range) iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		first, _ := s.find(r.First)
+		for _, own := range s[first:] {
+			if own.First > r.Last {
+				return
+			}
+			sparse, dense := own, r
+			if sparse.Step < dense.Step {
+				sparse, dense = dense, sparse
+			}
+			for index := range (Indices{sparse}).From(dense.First) {
+				if index > dense.Last {
+					break
+				}
+				if (index-dense.First)%dense.Step == 0 && !yield(index) {
+					return
+				}
+			}
 		}
 	}
-	return append(s, span(index, index, 1))
+}
+
+// extend adds a later range in place. Single indices that are evenly spaced share one, whatever their step.
+func extend(s Indices, r Range) Indices {
+	if len(s) == 0 || r.First != r.Last {
+		return append(s, r)
+	}
+	last := &s[len(s)-1]
+	if last.First != last.Last && r.First-last.Last != last.Step {
+		return append(s, r)
+	}
+	last.Step, last.Last = r.First-last.Last, r.First
+	return s
 }
 
 // String returns what ParseIndices reads, or "-" for the empty set.

@@ -89,7 +89,7 @@ type Job struct {
 	Eligible  int64        `cbor:"14,keyasint,omitempty"` // when it could first run; 0 before that
 	Order     uint64       `cbor:"15,keyasint,omitempty"` // its place among its user's jobs, if qorder has moved it from ID.Seq
 	Comment   string       `cbor:"16,keyasint,omitempty"`
-	Depend    []Dependency `cbor:"17,keyasint,omitempty"` // those still unmet
+	Depend    Dependencies `cbor:"17,keyasint,omitzero"`  // those still unmet
 	Array     *Array       `cbor:"18,keyasint,omitempty"` // of the whole array only
 	Run       *Run         `cbor:"19,keyasint,omitempty"` // the present run, or the last of a job that is over
 	End       *End         `cbor:"22,keyasint,omitempty"` // of a job that is over
@@ -98,27 +98,30 @@ type Job struct {
 }
 
 // Bulk returns about how many bytes the job's command and its attributes of free length take.
-// Its Spec is stored once for each of its queues.
 func (j *Job) Bulk() int {
-	size := 0
-	for _, word := range j.Spec.Command {
-		size += len(word)
-	}
-	for _, address := range j.Spec.MailUsers {
-		size += len(address)
-	}
-	for _, warning := range j.Spec.Warnings {
-		size += len(warning)
-	}
-	for _, resource := range j.Spec.Asked {
-		size += len(resource.Value.Text)
-	}
-	size = size*max(len(j.Spec.Queues), 1) + 16*len(j.Depend)
+	size := j.Spec.Bulk() + 16*j.Depend.Len()
 	if j.Array != nil {
 		size += len(j.Array.Submitted)
 	}
 	return size
 }
+
+// Bulk is the part of Job.Bulk that lies in the Spec, which is stored once for each of the job's queues.
+func (s *Spec) Bulk() int {
+	size := 0
+	for _, texts := range [...][]string{s.Command, s.MailUsers, s.Warnings} {
+		for _, text := range texts {
+			size += len(text) + textOverhead
+		}
+	}
+	for _, resource := range s.Asked {
+		size += len(resource.Value.Text)
+	}
+	return size * max(len(s.Queues), 1)
+}
+
+// textOverhead is what a text takes in a list, even if it is empty.
+const textOverhead = 16
 
 // Shown is what a reader of a job sees beyond what is stored with it.
 type Shown struct {
@@ -165,6 +168,8 @@ type Spec struct {
 	// Warnings are those that qsub could not print. They begin the job's standard error.
 	Warnings []string `cbor:"33,keyasint,omitempty" since:"2"`
 	Holding  Holding  `cbor:"34,keyasint,omitempty" since:"2"`
+	// Payload is the bytes of its script and variables, rounded down so that ordinary jobs have 0 and share their Spec.
+	Payload int64 `cbor:"35,keyasint,omitempty" since:"2"`
 }
 
 // Walltime returns the job's limit in seconds, or 0 if it has none.
@@ -200,25 +205,18 @@ const (
 	UnpaidHold
 )
 
-// Dependency waits for something to happen to another job.
-type Dependency struct {
-	Kind  string `cbor:"1,keyasint,omitempty"` // after, afterok, afternotok, afterany, on or runone
-	Job   ID     `cbor:"2,keyasint,omitempty"`
-	Count int32  `cbor:"3,keyasint,omitempty"` // of "on": the jobs that are yet to name this one with a "before" kind
-}
-
 // Array is the progress of an array's elements. One that has not started costs no record.
 type Array struct {
-	Submitted string  `cbor:"1,keyasint,omitempty"` // as typed
-	All       Indices `cbor:"2,keyasint,omitempty"`
-	Remaining Indices `cbor:"3,keyasint,omitempty"` // those that have no record of their own
-	Queued    int32   `cbor:"4,keyasint,omitempty"` // requeued elements, which have
-	Running   int32   `cbor:"5,keyasint,omitempty"`
-	Exiting   int32   `cbor:"6,keyasint,omitempty"`
-	Status    int32   `cbor:"7,keyasint,omitempty"` // 0, or 1 once an element has failed, or 2 once one was deleted or could not run
-	Deleted   bool    `cbor:"9,keyasint,omitempty"`
-	Started   int64   `cbor:"8,keyasint,omitempty"`
-	Trouble   string  `cbor:"10,keyasint,omitempty"` // an element that could not start or was killed, and why
+	Submitted string   `cbor:"1,keyasint,omitempty"` // as typed
+	All       Indices  `cbor:"2,keyasint,omitempty"`
+	Remaining IndexSet `cbor:"3,keyasint,omitzero"`  // those that have no record of their own
+	Queued    int32    `cbor:"4,keyasint,omitempty"` // requeued elements, which have
+	Running   int32    `cbor:"5,keyasint,omitempty"`
+	Exiting   int32    `cbor:"6,keyasint,omitempty"`
+	Status    int32    `cbor:"7,keyasint,omitempty"` // 0, or 1 once an element has failed, or 2 once one was deleted or could not run
+	Deleted   bool     `cbor:"9,keyasint,omitempty"`
+	Started   int64    `cbor:"8,keyasint,omitempty"`
+	Trouble   string   `cbor:"10,keyasint,omitempty"` // an element that could not start or was killed, and why
 }
 
 // Run is one attempt at a job.
@@ -260,6 +258,7 @@ const (
 	Preempted
 	Reclaimed // its GPUs were idle
 	HostFailed
+	OverTime // its host has not ended it at its walltime
 )
 
 // Usage is what a run has used, on one host or summed over all.

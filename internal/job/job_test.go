@@ -32,8 +32,8 @@ func TestIndicesBehaveLikeASortedList(t *testing.T) {
 				t.Fatalf("%s of %s with %s and %d gives %s, not %v", what, a, b, index, got, want)
 			}
 		}
-		check("Without", a.Without(index), func(i int32) bool { return i == index })
-		check("Minus", a.Minus(b), b.Has)
+		check("Without", a.Set().Without(index).Indices(), func(i int32) bool { return i == index })
+		check("Minus", a.Set().Minus(b).Indices(), b.Has)
 		parsed, _ := ParseIndices(a.String())
 		check("printing", parsed, func(int32) bool { return false })
 		if a.Has(index) != slices.Contains(list, index) {

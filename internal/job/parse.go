@@ -152,9 +152,9 @@ func ParseQueues(text, server string) ([]string, error) {
 		if name != "" && !slices.Contains(queues, name) {
 			queues = append(queues, name)
 		}
-	}
-	if len(queues) > mostQueues {
-		return nil, fmt.Errorf("a job names at most %d queues; use a routing queue for more", mostQueues)
+		if len(queues) > mostQueues {
+			return nil, fmt.Errorf("a job names at most %d queues; use a routing queue for more", mostQueues)
+		}
 	}
 	return queues, nil
 }
@@ -190,55 +190,8 @@ func setArray(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
 		}
 		j.Spec.MaxRunning = int64(most)
 	}
-	j.Array = &Array{Submitted: strings.TrimSpace(ranges), All: indices, Remaining: indices}
+	j.Array = &Array{Submitted: strings.TrimSpace(ranges), All: indices, Remaining: indices.Set()}
 	return nil
-}
-
-var dependencyKinds = []string{
-	"after", "afterok", "afternotok", "afterany", "before", "beforeok", "beforenotok", "beforeany", "on", "runone",
-}
-
-func setDepend(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {
-	j.Depend = nil
-	if setting.Op == attr.Unset || setting.Value == "" {
-		return nil
-	}
-	for clause := range strings.SplitSeq(selectspec.Unquote(setting.Value), ",") {
-		name, operands, _ := strings.Cut(clause, ":")
-		// Torque has afterokarray and its like for arrays.
-		kind, err := attr.Choose(strings.TrimSuffix(name, "array"), dependencyKinds)
-		if err != nil {
-			return err
-		}
-		for operand := range strings.SplitSeq(operands, ":") {
-			dependency, err := parseDependency(kind, operand, j.Spec.Server)
-			if err != nil {
-				return err
-			}
-			j.Depend = append(j.Depend, dependency)
-		}
-	}
-	return nil
-}
-
-func parseDependency(kind, operand, server string) (Dependency, error) {
-	if kind == "on" {
-		count, err := strconv.ParseUint(operand, 10, 31)
-		if err != nil || count == 0 {
-			return Dependency{}, errors.New("on takes a count of 1 or more, as in on:2")
-		}
-		return Dependency{Kind: kind, Count: int32(count)}, nil
-	}
-	ref, err := ParseRef(operand)
-	switch {
-	case err != nil:
-		return Dependency{}, fmt.Errorf("%+.80q is not a job id; write %s:ID[:ID]", operand, kind)
-	case ref.Indices != nil:
-		return Dependency{}, fmt.Errorf("a job cannot depend on part of an array; name all of it, as %s", ref.ID)
-	case !ref.IsOn(server):
-		return Dependency{}, fmt.Errorf("%+.80q is not a job of this server, %s", operand, server)
-	}
-	return Dependency{Kind: kind, Job: ref.ID}, nil
 }
 
 func setUser(j *Job, setting attr.Setting, _ selectspec.Catalogue) error {

@@ -9,16 +9,6 @@ import (
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
-// Blocked reports whether the job waits for another.
-func (j *Job) Blocked() bool {
-	for _, dependency := range j.Depend {
-		if dependency.Kind != "runone" {
-			return true
-		}
-	}
-	return false
-}
-
 // Succeeded reports whether the job ran to an end of its own with status 0.
 func (j *Job) Succeeded() bool {
 	return j.End != nil && j.End.Ran && j.End.Status == 0 && !j.End.Deleted
@@ -107,21 +97,6 @@ func showEstimate(j *Job, name string, out *attr.List) {
 		out.AddTime(name, j.Shown.EstimatedStart)
 		(*out)[len(*out)-1].Key = "start_time"
 	}
-}
-
-func showDepend(j *Job, name string, out *attr.List) {
-	var text strings.Builder
-	for i, dependency := range j.Depend {
-		if i == 0 || j.Depend[i-1].Kind != dependency.Kind {
-			text.WriteString("," + dependency.Kind)
-		}
-		if dependency.Kind == "on" {
-			fmt.Fprintf(&text, ":%d", dependency.Count)
-		} else {
-			text.WriteString(":" + dependency.Job.On(j.Spec.Server))
-		}
-	}
-	out.AddText(name, strings.TrimPrefix(text.String(), ","))
 }
 
 // Expired returns the number of elements that are over.

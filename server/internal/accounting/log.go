@@ -230,3 +230,10 @@ func (l *Log) Close() error {
 	defer l.mutex.Unlock()
 	return errors.Join(err, l.closeFile())
 }
+
+// Last returns the serial number of the last record that was written.
+func (l *Log) Last() uint64 {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.last
+}

@@ -19,14 +19,18 @@ func (r *request) review(proposals ...*state.Proposal) error {
 	if !slices.ContainsFunc(proposals, func(p *state.Proposal) bool { return p.NeedsReview(config) }) {
 		return nil
 	}
-	_, err := read(r, func(_ int64, caller state.Caller) (api.None, error) {
-		for _, p := range proposals {
-			r.state.Parse(caller, p)
+	for parsed := 0; parsed < len(proposals); {
+		_, err := read(r, func(_ int64, caller state.Caller) (api.None, error) {
+			patient := r.step()
+			for more := true; more; more = parsed < len(proposals) && patient() {
+				r.state.Parse(caller, proposals[parsed])
+				parsed++
+			}
+			return api.None{}, nil
+		})
+		if err != nil {
+			return err
 		}
-		return api.None{}, nil
-	})
-	if err != nil {
-		return err
 	}
 	for _, p := range proposals {
 		p.Review(r)
@@ -36,6 +40,7 @@ func (r *request) review(proposals ...*state.Proposal) error {
 
 // RunHooks implements state.Reviewer.
 func (r *request) RunHooks(event hookrun.Request) hookrun.Result {
+	defer r.gates.enter(r.ctx, reviewing, r.user.User)()
 	event.Requestor, event.RequestorHost = r.user.User, r.user.Host
 	return r.runHooks(r.config.Load().HookList, event)
 }
@@ -53,21 +58,26 @@ func (r *request) alter(order api.Order) (api.Outcome, error) {
 	if err := r.review(proposals...); err != nil {
 		return api.Outcome{}, err
 	}
-	warnings := r.mailWarnings(order.Settings)
-	return once(r, func(now int64, caller state.Caller) (api.Outcome, error) {
-		outcome := api.Outcome{Warnings: warnings}
-		for i, p := range proposals {
-			admitted, err := r.state.Admit(now, caller, p)
-			r.note(&outcome, order.Jobs[i], err)
-			for _, warning := range admitted.Warnings {
-				outcome.Warnings = append(outcome.Warnings, admitted.ID+": "+warning)
-			}
+	outcome, err := r.forEachJob(order, func(now int64, caller state.Caller, i int) (warnings []string, _ error) {
+		admitted, err := r.state.Admit(now, caller, proposals[i])
+		proposals[i] = nil // it may have grown large
+		for _, warning := range admitted.Warnings {
+			warnings = append(warnings, admitted.ID+": "+warning)
 		}
-		return outcome, nil
+		return warnings, err
 	})
+	outcome.Warnings = append(r.mailWarnings(order.Settings), outcome.Warnings...)
+	return outcome, err
 }
 
-func (r *request) reserve(reservation api.Reservation) (api.Reserved, error) {
+func (r *request) reserve(reservation api.Reservation) (_ api.Reserved, err error) {
+	reservation.Hosts, err = r.expandNames(api.Node, reservation.Hosts)
+	if err != nil {
+		return api.Reserved{}, err
+	}
+	if err := r.awaitNumbers(); err != nil {
+		return api.Reserved{}, err
+	}
 	p := state.Reserving(reservation)
 	if err := r.review(p); err != nil {
 		return api.Reserved{}, err

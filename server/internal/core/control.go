@@ -31,12 +31,44 @@ func (r *request) control(order api.Order) (api.Outcome, error) {
 			return outcome, nil
 		})
 	}
-	return once(r, func(now int64, caller state.Caller) (outcome api.Outcome, _ error) {
-		for _, name := range order.Jobs {
-			r.note(&outcome, name, r.state.Control(now, caller, order, name))
-		}
-		return outcome, nil
+	return r.forEachJob(order, func(now int64, caller state.Caller, i int) ([]string, error) {
+		return nil, r.state.Control(now, caller, order, order.Jobs[i])
 	})
+}
+
+// portion is the outcome of an order for some of its jobs. Its first keys are those of api.Outcome, which 0.1.0 kept.
+type portion struct {
+	api.Outcome
+	Left int `cbor:"9,keyasint,omitempty"` // the jobs that come after these
+}
+
+// forEachJob carries out an order in as many turns of the loop as keep each short.
+// A retry recalls each portion that was done, and so goes on from where the last one ended.
+func (r *request) forEachJob(order api.Order, act func(now int64, caller state.Caller, i int) (warnings []string, err error)) (api.Outcome, error) {
+	const mostErrorsAtOnce = 4096 // they are journalled with the reply
+	var whole api.Outcome
+	count := len(order.Jobs)
+	for part, next := 0, 0; next < count; part++ {
+		done, err := oncePart(r, part, func(now int64, caller state.Caller) (portion, error) {
+			done, patient := portion{Left: count - next}, r.step()
+			for more := true; more; {
+				i := count - done.Left
+				warnings, err := act(now, caller, i)
+				r.note(&done.Outcome, order.Jobs[i], err)
+				done.Warnings = append(done.Warnings, warnings...)
+				done.Left--
+				more = done.Left > 0 && patient() && r.state.EmittedBytes() <= mostBytesPerBatch && len(done.Errors) < mostErrorsAtOnce
+			}
+			return done, nil
+		})
+		if err != nil {
+			return whole, err
+		}
+		whole.Errors = append(whole.Errors, done.Errors...)
+		whole.Warnings = append(whole.Warnings, done.Warnings...)
+		next = count - done.Left
+	}
+	return whole, nil
 }
 
 func (l *leader) note(outcome *api.Outcome, name string, err error) {

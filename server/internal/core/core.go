@@ -50,6 +50,10 @@ type Core struct {
 	now      func() time.Time
 	publish  func(subject string, data []byte) error
 
+	// These outlive the state, which is loaded again after a panic.
+	suspects state.Suspects
+	resting  map[string]int64 // until when each source of tasks is ignored
+
 	// Any goroutine may read these, which follow what is committed.
 	config   atomic.Pointer[state.Config]
 	registry atomic.Pointer[members.Registry]
@@ -76,6 +80,7 @@ type record struct {
 // New opens the files in options.Dir. The journal then calls Restore.
 func New(options Options) (*Core, error) {
 	c := &Core{options: options, log: options.Log, handlers: handlers(), newLeader: make(chan struct{})}
+	c.suspects, c.resting = state.Suspects{}, map[string]int64{}
 	c.now, c.publish = time.Now, options.Conn.Publish
 	if err := c.open(); err != nil {
 		return nil, err
@@ -91,24 +96,30 @@ func Check(name, qmgr string, hosts []vnode.Host) error {
 }
 
 // Restore implements journal.Machine.
-func (c *Core) Restore(snapshot io.Reader) (err error) {
+func (c *Core) Restore(snapshot io.Reader) error {
 	c.state = nil // so that two large states are never held at once
-	if snapshot == nil {
-		c.state = state.New()
-	} else if c.state, err = load(snapshot); err != nil {
-		return err
-	}
-	c.state.Past = func(id job.ID) (*job.Job, error) { return c.history.Job(id) } // Import replaces c.history
-	c.checkFiles()
-	c.keep(state.Outbox{Members: true})
-	return nil
+	return c.folding(func() (err error) {
+		c.state, err = load(snapshot, c.suspects)
+		if err != nil {
+			return err
+		}
+		c.state.Past = func(id job.ID) (*job.Job, error) { return c.history.Job(id) } // Import replaces c.history
+		c.keep(state.Outbox{Members: true, Finished: c.state.Drain().Finished})
+		return nil
+	})
 }
 
-func load(snapshot io.Reader) (*state.State, error) {
+func load(snapshot io.Reader, suspects state.Suspects) (*state.State, error) {
+	if snapshot == nil {
+		empty := state.New()
+		empty.Suspects = suspects
+		return empty, nil
+	}
 	stored, err := state.Open(snapshot)
 	if err != nil {
 		return nil, err
 	}
+	stored.Suspects = suspects
 	return stored.Load(ahead.Of(5, stored.Jobs))
 }
 
@@ -118,9 +129,11 @@ func (c *Core) Apply(data []byte) error {
 	if err != nil {
 		return err
 	}
-	c.state.Replay(entry.Version, entry.Events)
-	c.keep(c.state.Drain())
-	return nil
+	return c.folding(func() error {
+		c.state.Replay(entry.Version, entry.Events)
+		c.keep(c.state.Drain())
+		return nil
+	})
 }
 
 // readRecord refuses a record that it does not wholly understand. To pass over a part would give this server another state.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -11,11 +12,8 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
-// start is a Start that waits for the batch's commit.
-type start struct {
-	run  *run
-	host string
-}
+// mostStartBytes leaves room for the rest of a command.
+const mostStartBytes = wire.MaxMessage - 2<<20
 
 // errand is a command for the courier, who reads from disk what its Start lacks.
 type errand struct {
@@ -43,21 +41,20 @@ func (l *leader) pushConfig() {
 // dispatch hands a committed batch's commands to the courier. Settings go first, since a start may need them.
 // Whatever else a host is told shares a message with its first start.
 func (l *leader) dispatch() {
-	errands := make([]errand, 0, max(len(l.commands), len(l.starts)))
+	starts := l.dueStarts(l.clock())
+	errands := make([]errand, 0, max(len(l.commands), len(starts)))
 	for host, command := range l.commands {
 		if command.Config != nil {
 			errands = append(errands, l.errandTo(host))
 		}
 	}
-	for _, s := range l.starts {
-		if l.runs[s.run.id.Job] == s.run {
-			errands = append(errands, l.errandFor(s))
-		}
+	for _, s := range starts {
+		errands = append(errands, l.errandFor(s))
 	}
 	for host := range l.commands {
 		errands = append(errands, l.errandTo(host))
 	}
-	if l.starts = nil; len(errands) > 0 {
+	if len(errands) > 0 {
 		l.courier(errands)
 	}
 }
@@ -121,14 +118,9 @@ func (l *leader) runErrands(errands []errand) {
 	var script state.Blob // a sweep's jobs share theirs
 	for _, e := range errands {
 		if start := e.command.Start; start != nil {
-			var err error
-			if start.Launch, err = e.launch(); err == nil && e.script != script.Digest {
-				script.Digest = e.script
-				script.Content, err = l.history.Blob(e.script)
-			}
-			if start.Script = script.Content; err != nil {
-				e.command.Start, script = nil, state.Blob{}
-				l.giveUp(start.Want.ID, err)
+			if err := l.complete(e, &script); err != nil {
+				e.command.Start = nil
+				l.giveUp(start.Want.ID, e.host, err)
 			}
 		}
 		if err := wire.Lend(e.command, func(data []byte) error { return l.publish(bus.Command.For(e.host), data) }); err != nil {
@@ -137,12 +129,39 @@ func (l *leader) runErrands(errands []errand) {
 	}
 }
 
-// giveUp ends a job that cannot be sent. It does not wait, because the loop may be waiting for the courier.
-func (l *leader) giveUp(id job.RunID, cause error) {
-	l.helpers.Go(func() {
+// complete gives an errand's Start its job and its script. It reads the script unless that is the last one again.
+func (l *leader) complete(e errand, last *state.Blob) (err error) {
+	start := e.command.Start
+	if panicked := l.catch(func() { start.Launch, err = e.launch() }); panicked != nil {
+		return panicked.refusal()
+	}
+	if err != nil {
+		return err
+	}
+	if e.script != last.Digest {
+		content, err := l.history.Blob(e.script)
+		if err != nil {
+			return err
+		}
+		*last = state.Blob{Digest: e.script, Content: content}
+	}
+	start.Script = last.Content
+	if size := len(start.Launch) + len(start.Script); size > mostStartBytes {
+		return fmt.Errorf("its script, variables and chunks come to %d MiB, and a host takes at most %d", size>>20, mostStartBytes>>20)
+	}
+	return nil
+}
+
+// giveUp counts a job that cannot be sent as one that failed to start, which is tried again and then held.
+// It does not wait, because the loop may be waiting for the courier.
+func (l *leader) giveUp(id job.RunID, host string, cause error) {
+	l.log.Error("cannot send a job to its host", "run", id, "err", cause)
+	failed := momapi.RunStatus{ID: id, Phase: momapi.Ended, Status: job.ExitRetry, Retry: true, Comment: oneLine(cause.Error())}
+	l.spawn(func() {
 		l.enqueue(task{run: func(now int64) {
-			if r := l.runs[id.Job]; r != nil && r.id == id {
-				l.state.Abort(now, id.Job, cause.Error())
+			if p := l.partOf(id, host); p != nil && !p.known {
+				l.state.HoldArrayOf(now, id.Job, failed.Comment)
+				l.update(now, l.runs[id.Job], host, failed)
 			}
 		}})
 	})

@@ -118,7 +118,7 @@ func (w *world) restart() {
 
 // work runs one batch, and reports whether it was committed.
 func (w *world) work(run func(now int64)) bool {
-	if w.leader.work([]task{{run: run}}) != nil {
+	if _, err := w.leader.work([]task{{run: run}}); err != nil {
 		w.restart()
 		return false
 	}

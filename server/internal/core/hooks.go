@@ -1,6 +1,7 @@
 package core
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -12,9 +13,6 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
-
-// mostVetted is how many runjob hooks run at once.
-const mostVetted = 8
 
 // site is who hooks act as.
 var site = state.Caller{Caller: api.Caller{User: "hook"}, Access: attr.Manager}
@@ -47,7 +45,7 @@ func (l *leader) lookup(object api.Object, name string) (records []attr.Record, 
 	}
 	query := api.ObjectQuery{Object: object}
 	if name != "" {
-		query.Names = []string{name}
+		query.Names, err = expandNames(object, []string{name})
 	}
 	for more := true; more && err == nil; more = query.Cursor != "" {
 		err = l.view(func(now int64) error {
@@ -60,24 +58,39 @@ func (l *leader) lookup(object api.Object, name string) (records []attr.Record, 
 }
 
 func (l *leader) lookupJobs(name string) (records []attr.Record, err error) {
-	var jobs []*job.Job
-	err = l.view(func(now int64) error {
-		if name == "" {
-			jobs = slices.Collect(l.state.Jobs(0))
-		} else if j, unknown := l.state.One(site, name); unknown == nil && !j.State.Over() {
-			jobs = []*job.Job{j}
-		}
-		for i, j := range jobs {
-			if j.State.Active() {
-				jobs[i] = l.live(now, j)
-			}
-		}
+	var found iter.Seq[*job.Job]
+	err = l.view(func(int64) error {
+		found = l.jobsNamed(name)
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	jobs := slices.Collect(found)
+	err = l.viewEach(len(jobs), func(now int64, i int) {
+		if jobs[i].State.Active() {
+			jobs[i] = l.live(now, jobs[i])
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
 	for _, j := range jobs {
 		records = append(records, attr.Record{Name: j.ID.On(l.name), Attrs: l.Attributes(j)})
 	}
-	return records, err
+	return records, nil
+}
+
+// jobsNamed returns the unfinished job that a hook names, or all for "".
+func (l *leader) jobsNamed(name string) iter.Seq[*job.Job] {
+	if name == "" {
+		return l.state.Frozen()
+	}
+	var jobs []*job.Job
+	if j, err := l.state.One(site, name); err == nil && !j.State.Over() {
+		jobs = append(jobs, j)
+	}
+	return slices.Values(jobs)
 }
 
 // vet asks runjob hooks about a run that no host has heard of yet. It reports whether the run has ended.
@@ -91,11 +104,10 @@ func (l *leader) vet(now int64, r *run, j *job.Job) (ended bool) {
 	}
 	r.vetting = true
 	l.afterCommit(func() {
-		l.chores.vetting <- struct{}{}
+		defer l.gates.enter(l.ctx, vetting, j.Spec.User)()
 		result := l.runHooks(l.config.Load().HookList, hookrun.Request{
 			Event: hooks.RunJob, Requestor: "Scheduler", RequestorHost: l.name, JobID: j.ID.On(l.name), Job: l.Attributes(j),
 		})
-		<-l.chores.vetting
 		if l.ctx.Err() == nil {
 			l.enqueue(task{run: func(now int64) { l.vetted(now, r, result) }})
 		}

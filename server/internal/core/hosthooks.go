@@ -20,6 +20,10 @@ func (r *request) fromMOM() error {
 
 // hookLookup tells a host's hooks what any user may list.
 func (r *request) hookLookup(query api.ObjectQuery) (page api.ObjectPage, err error) {
+	query.Names, err = r.expandNames(query.Object, query.Names)
+	if err != nil {
+		return page, err
+	}
 	err = r.view(func(now int64) error {
 		if err := r.fromMOM(); err != nil {
 			return err

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"unicode"
@@ -43,7 +42,7 @@ func (l *leader) receive(msg *nats.Msg) {
 		}
 	}
 	report.Build, report.Full = oneLine(report.Build), report.Full || report.Host != nil
-	l.enqueue(task{run: func(now int64) { l.hear(now, host, &report) }})
+	l.enqueue(task{run: func(now int64) { l.hear(now, host, &report) }, source: "reports of " + host})
 }
 
 // plausible keeps a broken host from upsetting the scheduler, or from taking another's vnode names.
@@ -90,6 +89,8 @@ func (l *leader) hear(now int64, host string, report *momapi.Report) {
 			Abilities: report.Abilities, Faults: report.Faults, Up: up,
 		})
 		l.state.SkipJobNumbers(now, report.HighestJob)
+		delete(l.chores.unheard, host)
+		l.awaitHosts(now)
 		if up && (known == nil || known.Down) {
 			l.log.Info("host is up", "host", host)
 		}
@@ -113,7 +114,7 @@ func (l *leader) dismissStrays(host string, statuses []momapi.RunStatus) (alive 
 			l.command(host).Forget = append(l.command(host).Forget, status.ID)
 		default:
 			stop := &job.Stop{Cause: job.HostFailed, Comment: "the server has given this run up"}
-			l.command(host).Wants = append(l.command(host).Wants, momapi.Want{ID: status.ID, Revision: math.MaxInt32, Stop: stop})
+			l.command(host).Wants = append(l.command(host).Wants, momapi.Want{ID: status.ID, Revision: dismissed, Stop: stop})
 			alive = true
 		}
 	}
@@ -136,8 +137,12 @@ func (l *leader) hearRuns(now int64, host string, report *momapi.Report) {
 			continue
 		}
 		p := r.parts[host]
-		if p.known && !listed[r.id] && j.Run.Stop == nil {
+		switch {
+		case listed[r.id] || j.Run.Stop != nil:
+		case p.known:
 			l.state.LoseRun(now, j, "host "+host+" lost the job")
+		case j.Run.FromBackup:
+			l.state.LoseRun(now, j, "the server was restored from a backup, and host "+host+" no longer has this run")
 		}
 		p.sent = nothingSent
 		l.steer(r, host)

@@ -2,28 +2,19 @@ package core
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"sync"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/momapi"
-	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
 	"github.com/kerf-hpc/kerf/server/internal/state"
-	"github.com/kerf-hpc/kerf/server/internal/watch"
 )
 
 const (
-	mostTasksPerBatch = 1024
-	// longestScheduling lets requests and reports in while thousands of jobs start or are evicted.
-	longestScheduling = 100 * time.Millisecond
 	// A clock that steps back by less than this is waited out, so that time only grows.
 	smallClockStep = 60
 )
@@ -45,6 +36,9 @@ type leader struct {
 	hooks   *hookrun.Runner
 	mail    chan letter
 	courier func([]errand)
+	gates   gates
+	// numbered is closed once new jobs can be given numbers that no host has seen.
+	numbered chan struct{}
 	// attempts are the changes that are under way. It is safe off the loop.
 	attempts singleflight.Group
 
@@ -53,19 +47,13 @@ type leader struct {
 	runs     map[job.ID]*run
 	heard    map[string]int64 // when each host last reported in this term
 	commands map[string]*momapi.Command
-	starts   []start
+	launches launches
 	effects  []func()
 	watchers []func() bool // each is dropped once it returns true
 	waiters  map[job.ID]chan struct{}
 	tethers  map[job.ID]int64
 	blobs    map[job.Digest]job.Digest // the stored names of those journalled within the hour
 	chores   chores
-}
-
-type task struct {
-	run      func(now int64)
-	readOnly bool
-	done     chan struct{} // closed once its effects are committed; may be nil
 }
 
 var errNotLeading = api.Errorf(api.Unavailable, "this server does not lead the cluster")
@@ -79,7 +67,7 @@ func (c *Core) Lead(ctx context.Context, epoch uint64, log journal.Log) error {
 	defer close(l.ended)
 	defer cancel()
 	defer l.hireCourier()()
-	if err := l.begin(); err != nil {
+	if err := l.folding(l.begin); err != nil {
 		return err
 	}
 	stop, err := l.listen()
@@ -89,8 +77,8 @@ func (c *Core) Lead(ctx context.Context, epoch uint64, log journal.Log) error {
 	defer stop()
 	c.setLeader(l)
 	defer c.setLeader(nil)
-	l.helpers.Go(l.sendMail)
-	return l.loop()
+	l.spawn(l.sendMail)
+	return l.folding(l.loop)
 }
 
 func (c *Core) newTerm(ctx context.Context, epoch uint64, log journal.Log) *leader {
@@ -100,7 +88,7 @@ func (c *Core) newTerm(ctx context.Context, epoch uint64, log journal.Log) *lead
 		hooks: hookrun.New(c.path("state/hooks"), c.log),
 		runs:  map[job.ID]*run{}, heard: map[string]int64{}, commands: map[string]*momapi.Command{},
 		waiters: map[job.ID]chan struct{}{}, tethers: map[job.ID]int64{}, blobs: map[job.Digest]job.Digest{},
-		chores: chores{periodic: map[string]int64{}, vetting: make(chan struct{}, mostVetted)},
+		chores: chores{periodic: map[string]int64{}}, numbered: make(chan struct{}),
 	}
 }
 
@@ -117,8 +105,9 @@ func (l *leader) begin() error {
 	}
 	l.name = l.state.Name()
 	l.upgrade(l.since)
-	l.state.NoteRestore(l.since, l.options.RestoredAt)
-	l.state.SkipJobNumbers(l.since, l.options.HighestJob)
+	l.noteRestore()
+	l.state.SetAside(l.since, l.books.Last())
+	l.state.HoldOversized(l.since)
 	for _, j := range l.state.Active() {
 		l.follow(l.since, j.ID)
 	}
@@ -150,169 +139,6 @@ func (l *leader) clock() int64 {
 	}
 	return now
 }
-
-func (l *leader) loop() error {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	var batch []task
-	for {
-		if l.behind {
-			select {
-			case l.tasks <- task{run: func(int64) {}}:
-			default: // a batch is waiting anyway
-			}
-		}
-		select {
-		case <-l.ctx.Done():
-			return nil
-		case <-ticker.C:
-			batch = append(batch[:0], task{run: l.upkeep})
-		case first := <-l.tasks:
-			batch = append(batch[:0], first)
-		}
-		for range len(l.tasks) {
-			batch = append(batch, <-l.tasks)
-		}
-		if err := l.work(batch); err != nil {
-			return err
-		}
-		clear(batch)
-	}
-}
-
-func (l *leader) work(batch []task) error {
-	now := l.clock()
-	changed := l.upgrade(now)
-	for _, t := range batch {
-		if !t.readOnly {
-			t.run(now)
-			changed = true
-		}
-	}
-	if changed {
-		if err := l.commit(l.advance(now)); err != nil {
-			return err
-		}
-	}
-	for _, readOnly := range [...]bool{false, true} {
-		for _, t := range batch {
-			if t.readOnly && readOnly {
-				t.run(now)
-			}
-			if t.readOnly == readOnly && t.done != nil {
-				close(t.done)
-			}
-		}
-	}
-	l.watchers = slices.DeleteFunc(l.watchers, func(satisfied func() bool) bool { return satisfied() })
-	l.journal.Settled()
-	return nil
-}
-
-// advance schedules and follows the runs that have changed, until neither leads to more.
-func (l *leader) advance(now int64) state.Outbox {
-	deadline := l.now().Add(longestScheduling)
-	patient := func() bool { return l.now().Before(deadline) }
-	l.behind = false
-	for more := true; more; {
-		if !l.stopping.Load() && !l.behind {
-			began := time.Now()
-			l.behind = !l.state.ScheduleWhile(now, patient)
-			watch.PassSeconds.Observe(time.Since(began).Seconds())
-		}
-		more = false
-		for _, id := range l.state.ChangedRuns() {
-			more = l.follow(now, id) || more
-		}
-	}
-	return l.state.Drain()
-}
-
-func (l *leader) commit(out state.Outbox) error {
-	if err := l.append(out.Events); err != nil {
-		return err
-	}
-	told := l.config.Load().Revision
-	l.keep(out)
-	measure(out)
-	if l.state.Config().Revision != told {
-		l.pushConfig()
-	}
-	l.dispatch()
-	for _, j := range out.Finished {
-		l.wake(j.ID)
-		delete(l.tethers, j.ID)
-	}
-	for _, mail := range out.Mail {
-		l.post(mail.Job, mail.Text)
-	}
-	for _, effect := range l.effects {
-		l.helpers.Go(effect)
-	}
-	l.effects = nil
-	l.chores.gpusChanged = l.chores.gpusChanged || len(out.Events) > 0
-	l.state.Reuse(out)
-	return nil
-}
-
-func (l *leader) append(events []state.Event) error {
-	if len(events) == 0 {
-		return nil
-	}
-	data := wire.Pack(record{Version: l.state.Format(), Events: events})
-	switch half := middle(events); {
-	case len(data) <= wire.MaxMessage:
-		defer prometheus.NewTimer(watch.SyncSeconds).ObserveDuration()
-		return l.journal.Append(data)
-	case half == 0:
-		return fmt.Errorf("an event of %d bytes is too large for the journal", len(data))
-	default:
-		if err := l.append(events[:half]); err != nil {
-			return err
-		}
-		return l.append(events[half:])
-	}
-}
-
-// middle returns where to split a batch. A submission stays with its reply, or a crash between them would double the job.
-func middle(events []state.Event) int {
-	half := len(events) / 2
-	for half > 1 && events[half].Reply != nil {
-		half--
-	}
-	return half
-}
-
-// afterCommit runs slow work, off the loop, once this batch is on disk.
-func (l *leader) afterCommit(effect func()) { l.effects = append(l.effects, effect) }
-
-func (l *leader) enqueue(t task) bool {
-	select {
-	case l.tasks <- t:
-		return true
-	case <-l.ended:
-		return false
-	}
-}
-
-func (l *leader) await(readOnly bool, run func(now int64) error) (err error) {
-	t := task{run: func(now int64) { err = run(now) }, readOnly: readOnly, done: make(chan struct{})}
-	if !l.enqueue(t) {
-		return errNotLeading
-	}
-	select {
-	case <-t.done:
-		return err
-	case <-l.ended:
-		return errNotLeading
-	}
-}
-
-// change runs a function in the loop, and returns once what it did is on disk.
-func (l *leader) change(run func(now int64) error) error { return l.await(false, run) }
-
-// view runs a function in the loop that sees only what is committed, and emits no event.
-func (l *leader) view(run func(now int64) error) error { return l.await(true, run) }
 
 func (c *Core) setLeader(l *leader) {
 	c.terms.Lock()

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -37,7 +38,8 @@ type listing struct {
 	caller state.Caller
 	at     cursor
 	page   page
-	most   int // jobs on the page
+	most   int                 // jobs on the page
+	users  map[string][]string // those of the query's users that may mean an owner
 }
 
 var errPageFull = errors.New("the page is full")
@@ -59,6 +61,12 @@ func (r *request) listJobs(query api.JobQuery) (api.JobPage, error) {
 	}
 	if len(query.Operands) == 0 {
 		ls.query.Operands = []string{""}
+	}
+	ls.users = map[string][]string{}
+	for _, user := range query.Users {
+		for _, owner := range username.Readings(user) {
+			ls.users[owner] = append(ls.users[owner], user)
+		}
 	}
 	err := ls.fill()
 	if errors.Is(err, errPageFull) {
@@ -112,8 +120,9 @@ type found struct {
 func (ls *listing) listNamed() error {
 	var all []found
 	err := ls.view(func(now int64) {
+		patient := ls.step()
 		for _, operand := range ls.query.Operands[ls.at.Operand:] {
-			if len(all) == ls.most || len(all) > 0 && !ls.isJob(operand) {
+			if len(all) == ls.most || len(all) > 0 && (!ls.isJob(operand) || !patient()) {
 				break
 			}
 			all = append(all, ls.find(now, operand))
@@ -160,11 +169,9 @@ func (ls *listing) find(now int64, name string) found {
 
 // wanted applies the filters that hold alike for an array and its elements.
 func (ls *listing) wanted(j *job.Job, queue string) bool {
-	owns := func(user string) bool {
-		return slices.Contains(username.Readings(user), j.Spec.User) && username.Fits(user, j.Spec.User, j.Spec.Host)
-	}
+	owns := func(user string) bool { return username.Fits(user, j.Spec.User, j.Spec.Host) }
 	return (queue == "" || j.Queue == queue) && (!ls.query.ArraysOnly || j.ID.Index != job.Single) &&
-		(len(ls.query.Users) == 0 || slices.ContainsFunc(ls.query.Users, owns)) && ls.config.Load().Shows(ls.caller, j.Spec)
+		(len(ls.query.Users) == 0 || slices.ContainsFunc(ls.users[j.Spec.User], owns)) && ls.config.Load().Shows(ls.caller, j.Spec)
 }
 
 func (ls *listing) inState(j *job.Job) bool {
@@ -202,15 +209,17 @@ func (ls *listing) listQueue() error {
 func (ls *listing) window(queue string, from uint64) (jobs []*job.Job, next uint64, err error) {
 	next = math.MaxUint64
 	err = ls.view(func(now int64) {
-		scanned := 0
+		scanned, patient, late := 0, ls.step(), false
 		for j := range ls.state.Jobs(from) {
+			scanned++
 			// One more than fills the page gives the cursor without a further view.
-			if scanned++; scanned > scansPerView || len(jobs) > ls.most {
+			if scanned > scansPerView || len(jobs) > ls.most || late {
 				next = j.ID.Seq
 				return
 			}
 			if ls.wanted(j, queue) && (j.Array != nil || ls.inState(j)) {
 				jobs = append(jobs, ls.current(now, j))
+				late = !patient()
 			}
 		}
 	})
@@ -228,75 +237,9 @@ func (ls *listing) window(queue string, from uint64) (jobs []*job.Job, next uint
 }
 
 // owners returns the users whose history is worth reading, or nil for all.
-func (ls *listing) owners() (users []string) {
+func (ls *listing) owners() []string {
 	if !ls.config.Load().Server.QueryOtherJobs && !ls.caller.Privileged() {
 		return []string{ls.caller.User}
 	}
-	for _, user := range ls.query.Users {
-		users = append(users, username.Readings(user)...)
-	}
-	return users
-}
-
-func (ls *listing) addWithElements(j *job.Job) error {
-	if j.ID.Compare(ls.at.From) >= 0 {
-		if err := ls.add(j); err != nil {
-			return err
-		}
-	}
-	if j.Array != nil && ls.query.Subjobs {
-		return ls.addElements(j, j.Array.All)
-	}
-	return nil
-}
-
-func (ls *listing) addElements(array *job.Job, indices job.Indices) error {
-	var from int32
-	if ls.at.From.Seq == array.ID.Seq {
-		from = max(ls.at.From.Index, 0)
-	}
-	records := map[int32]*job.Job{}
-	err := ls.view(func(now int64) {
-		array = ls.current(now, cmp.Or(ls.state.Job(array.ID), array))
-		for _, element := range ls.state.Elements(array.ID) {
-			if element.ID.Index >= from {
-				records[element.ID.Index] = ls.current(now, element)
-			}
-		}
-	})
-	var past []*job.Job
-	exhausted := array.Array.Expired() == 0
-	for index := range array.Array.All.From(from) {
-		for len(past) > 0 && past[0].ID.Index < index {
-			past = past[1:]
-		}
-		if err != nil || !indices.Has(index) {
-			continue
-		}
-		if len(past) == 0 && !exhausted {
-			past, err = ls.history.Elements(array.ID.Subjob(index), ls.most)
-			err = ls.despiteDamage(err)
-			exhausted = len(past) < ls.most
-		}
-		element := records[index]
-		if element == nil && len(past) > 0 && past[0].ID.Index == index {
-			element = past[0]
-		} else if element == nil {
-			element = state.Element(array, index)
-		}
-		if err = cmp.Or(err, ls.add(asElementOf(array, element))); err != nil {
-			break
-		}
-	}
-	return err
-}
-
-// asElementOf shows the elements of a finished array as finished too.
-func asElementOf(array, element *job.Job) *job.Job {
-	if array.State != job.Finished {
-		return element
-	}
-	finished := *element
-	finished.State = job.Finished
-	return &finished
+	return slices.Collect(maps.Keys(ls.users))
 }

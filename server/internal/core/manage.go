@@ -10,7 +10,17 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
-func (r *request) manage(directive api.Directive) (api.Managed, error) {
+const (
+	mostNamesLogged = 100
+	mostRecords     = 4096 // on one page of a listing
+)
+
+func (r *request) manage(directive api.Directive) (managed api.Managed, err error) {
+	typed := directive.Names
+	directive.Names, err = r.expandNames(directive.Object, typed)
+	if err != nil {
+		return managed, err
+	}
 	manage := func(now int64, caller state.Caller) (api.Managed, error) {
 		return r.state.Manage(now, caller, directive)
 	}
@@ -22,11 +32,11 @@ func (r *request) manage(directive api.Directive) (api.Managed, error) {
 			return api.Managed{}, err
 		}
 	}
-	managed, err := once(r, manage)
+	managed, err = once(r, manage)
 	if err != nil {
 		return managed, err
 	}
-	r.log.Info("qmgr", "verb", directive.Verb, "object", directive.Object, "names", directive.Names, "user", r.user.User, "host", r.user.Host)
+	r.log.Info("qmgr", "verb", directive.Verb, "object", directive.Object, "names", typed[:min(len(typed), mostNamesLogged)], "user", r.user.User, "host", r.user.Host)
 	if (directive.Object == api.Node || directive.Object == api.Vnode) && slices.ContainsFunc(directive.Settings, state.PutsInService) {
 		err = r.recheck(directive.Names)
 	}
@@ -54,7 +64,7 @@ func (r *request) recheck(names []string) error {
 		for _, name := range r.state.NodeNames(names) {
 			h, index, _ := r.state.Locate(name)
 			concerns := func(fault momapi.Fault) bool { return index == momapi.WholeHost || fault.Vnode == index }
-			if h != nil && slices.ContainsFunc(h.Faults, concerns) && !slices.Contains(hosts, h.Hardware.Name) {
+			if h != nil && slices.ContainsFunc(h.Faults, concerns) {
 				hosts = append(hosts, h.Hardware.Name)
 			}
 		}
@@ -63,7 +73,8 @@ func (r *request) recheck(names []string) error {
 	if err != nil {
 		return err
 	}
-	for _, host := range faulty {
+	slices.Sort(faulty)
+	for _, host := range slices.Compact(faulty) {
 		if _, failure := r.call(host, momapi.Call{Recheck: true}); failure != nil {
 			err = &api.Error{Code: api.BadState, Text: "a fault remains: " + failure.Error(), Subject: host}
 			continue
@@ -76,8 +87,35 @@ func (r *request) recheck(names []string) error {
 	return err
 }
 
-func (r *request) listObjects(query api.ObjectQuery) (api.ObjectPage, error) {
-	return read(r, func(now int64, caller state.Caller) (api.ObjectPage, error) { return r.state.List(now, caller, query) })
+func (r *request) listObjects(query api.ObjectQuery) (page api.ObjectPage, err error) {
+	query.Names, err = r.expandNames(query.Object, query.Names)
+	if err != nil {
+		return page, err
+	}
+	// Each page brings all the names again, so many names are answered in few pages.
+	least := len(query.Names) / 8
+	for more := true; more; more = page.Cursor != "" && len(page.Records)+len(page.Errors) < least && len(page.Records) < mostRecords {
+		next, err := read(r, func(now int64, caller state.Caller) (api.ObjectPage, error) { return r.state.List(now, caller, query) })
+		if err != nil {
+			return next, err
+		}
+		next.Records, next.Errors = append(page.Records, next.Records...), append(page.Errors, next.Errors...)
+		page, query.Cursor = next, next.Cursor
+	}
+	return page, nil
+}
+
+// expandNames expands ranges of hosts, outside the loop.
+func expandNames(object api.Object, typed []string) ([]string, error) {
+	if object != api.Node && object != api.Vnode || len(typed) == 0 {
+		return typed, nil
+	}
+	return state.ExpandNodeNames(typed)
+}
+
+func (r *request) expandNames(object api.Object, typed []string) ([]string, error) {
+	defer r.gates.enter(r.ctx, expanding, r.user.User)()
+	return expandNames(object, typed)
 }
 
 func (r *request) unreserve(name string) (api.None, error) {

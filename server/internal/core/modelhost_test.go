@@ -45,7 +45,7 @@ func (h *modelHost) all() []*modelRun {
 
 func (h *modelHost) report(hardware *vnode.Host, runs ...*modelRun) {
 	report := momapi.Report{
-		Version: momapi.Version, Incarnation: strconv.Itoa(h.boots), Host: hardware, ConfigRevision: h.config, Full: len(runs) == len(h.runs),
+		Version: momapi.Version, Abilities: momapi.AllAbilities, Incarnation: strconv.Itoa(h.boots), Host: hardware, ConfigRevision: h.config, Full: len(runs) == len(h.runs),
 	}
 	for _, r := range runs {
 		report.Runs = append(report.Runs, r.RunStatus)

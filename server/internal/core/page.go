@@ -25,6 +25,10 @@ type shownKey struct {
 
 // current adds to a job what the server knows and does not store: its use so far, or why it waits. It runs in the loop.
 func (ls *listing) current(now int64, j *job.Job) *job.Job {
+	defer job.Blame(j.ID)
+	if ls.query.Detail != api.Brief {
+		j = ls.state.WithRivals(j)
+	}
 	switch {
 	case j.State.Active():
 		return ls.live(now, j)

@@ -28,11 +28,12 @@ func (r *request) trace(query api.TraceQuery) ([]api.TraceLine, error) {
 }
 
 func (r *request) usage(period api.Period) (api.UsageReport, error) {
-	var running, reserved []*job.Job
+	running, err := r.liveRuns()
+	if err != nil {
+		return api.UsageReport{}, err
+	}
+	var reserved []*job.Job
 	reader, err := read(r, func(now int64, caller state.Caller) (report.Reader, error) {
-		for _, j := range r.state.Active() {
-			running = append(running, r.live(now, j))
-		}
 		reserved = r.state.ChargedReservations()
 		return r.reader(now, caller)
 	})
@@ -97,10 +98,10 @@ func (r *request) seed(path string) (api.Seeded, error) {
 		if !maps.Equal(covered, r.state.Seeded()) {
 			return api.Seeded{}, api.Errorf(api.Busy, "other logs were seeded while these were read; run it again")
 		}
-		if len(seeded.Covered) > 0 {
-			r.state.Seed(now, seeded.Uses, seeded.Covered)
+		if len(seeded.Covered) == 0 {
+			return seeded.Seeded, nil
 		}
-		return seeded.Seeded, nil
+		return seeded.Seeded, r.state.Seed(now, seeded.Uses, seeded.Covered)
 	})
 }
 

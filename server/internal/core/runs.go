@@ -2,6 +2,8 @@ package core
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -19,8 +21,11 @@ type run struct {
 	over  int
 	// launch gives the encoded job. It is kept until the first host has been sent it.
 	launch   func() ([]byte, error)
+	bytes    int // about what launch gives
 	vetting  bool
 	idleNote string
+	// ran and prepared are the seconds that this leader has seen it run, and wait for its script to begin.
+	ran, prepared int64
 }
 
 // part is a run on one host.
@@ -29,6 +34,7 @@ type part struct {
 	reportedAt int64
 	known      bool  // the host has reported it
 	sent       int32 // the revision last sent
+	queued     bool  // its Start waits in leader.launches
 	over       bool
 	abandoned  bool // over only because its host is down
 }
@@ -37,6 +43,8 @@ const (
 	nothingSent = -1
 	// closing is the revision that ends a run's other parts once one is over. It is above any that the state gives.
 	closing = 1 << 30
+	// dismissed is the revision that ends a run which the server has no place for.
+	dismissed = math.MaxInt32
 )
 
 func (r *run) first() *part { return r.parts[r.hosts[0]] }
@@ -52,6 +60,7 @@ func (l *leader) partOf(id job.RunID, host string) *part {
 
 // follow acts on a run that has begun or changed in the state. It reports whether that ended it.
 func (l *leader) follow(now int64, id job.ID) (ended bool) {
+	defer job.Blame(id)
 	j := l.state.Job(id)
 	if j == nil || !j.State.Active() {
 		return false
@@ -68,7 +77,7 @@ func (l *leader) follow(now int64, id job.ID) (ended bool) {
 		return l.vet(now, r, j)
 	}
 	for _, host := range r.hosts {
-		if h, p := l.state.Host(host), r.parts[host]; !p.over && j.Run.Stop != nil && j.Run.Stop.Abandon && (h == nil || h.Down) {
+		if p := r.parts[host]; !p.over && j.Run.Stop != nil && j.Run.Stop.Abandon && l.isDown(host) {
 			p.over, p.abandoned = true, true
 			r.over++
 		}
@@ -100,21 +109,25 @@ func (l *leader) steerAll(r *run) {
 
 // steer sends one host what it lacks. The first host starts last, so that a job starts on all its hosts or on none.
 func (l *leader) steer(r *run, host string) {
-	p, want := r.parts[host], l.want(r)
+	p, want, current := r.parts[host], l.want(r), l.state.Job(r.id.Job).Run
+	// A host may have counted revisions that a restored server has lost.
+	heeded := p.known && p.status.Revision >= want.Revision && (!current.FromBackup || want.Stop == nil)
 	switch {
-	case p.over || l.heard[host] == 0 || l.state.Job(r.id.Job).Run.Vetting:
-	case p.sent >= want.Revision || p.known && p.status.Revision >= want.Revision:
+	case p.over || l.heard[host] == 0 || current.Vetting:
+	case p.sent >= want.Revision || heeded:
 	case p.known || want.Stop != nil || p.sent != nothingSent:
 		p.sent = want.Revision
 		l.command(host).Wants = append(l.command(host).Wants, want)
+	case current.FromBackup:
 	case host != r.hosts[0] || r.ready == len(r.hosts)-1:
 		p.sent = want.Revision
-		l.starts = append(l.starts, start{r, host})
+		l.queueStart(r, host)
 	}
 }
 
 // update takes in one host's word on a run.
 func (l *leader) update(now int64, r *run, host string, status momapi.RunStatus) {
+	defer job.Blame(r.id.Job)
 	p := r.parts[host]
 	if p.over || status.Phase < p.status.Phase {
 		return
@@ -146,12 +159,15 @@ func (l *leader) conclude(now int64, r *run) bool {
 	cause := r.cause(j.Run)
 	outcome := state.Outcome{
 		ID: j.ID, Status: cause.status.Status, Used: r.used(), Session: r.first().status.Session, Dir: r.first().status.Dir,
-		Comment: r.comments(), Retry: cause.status.Retry,
+		Comment: r.comments(), Retry: cause.status.Retry, Spent: cause.status.Spent,
 		Heeded: j.Run.Stop != nil && (cause.abandoned || cause.status.Revision >= j.Run.Stop.Since),
 	}
 	switch {
 	case cause.abandoned:
 		outcome.Status = job.ExitHostLost
+	case cause.status.Revision == dismissed && j.Run.Stop == nil:
+		l.state.LoseRun(now, j, "its host ended it while the server had no record of it")
+		outcome.Heeded = true
 	case cause.status.Status == job.ExitHostLost && j.Run.Stop == nil:
 		l.state.LoseRun(now, j, cmp.Or(outcome.Comment, "its host failed"))
 		outcome.Heeded = true
@@ -212,7 +228,7 @@ func (r *run) comments() string {
 // live returns a job with what its hosts have reported since it started.
 func (l *leader) live(now int64, j *job.Job) *job.Job {
 	r := l.runs[j.ID]
-	if r == nil {
+	if r == nil || r.id.Run != j.RunCount {
 		return j
 	}
 	shown, current, first := *j, *j.Run, r.first()
@@ -227,4 +243,24 @@ func (l *leader) live(now int64, j *job.Job) *job.Job {
 	}
 	shown.Run = &current
 	return &shown
+}
+
+// liveRuns returns the running jobs in order, with what their hosts have reported. It keeps each view short.
+func (l *leader) liveRuns() ([]*job.Job, error) {
+	var ids []job.ID
+	err := l.view(func(int64) error {
+		ids = slices.Collect(maps.Keys(l.runs))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(ids, job.ID.Compare)
+	jobs := make([]*job.Job, 0, len(ids))
+	err = l.viewEach(len(ids), func(now int64, i int) {
+		if l.runs[ids[i]] != nil {
+			jobs = append(jobs, l.live(now, l.state.Job(ids[i])))
+		}
+	})
+	return jobs, err
 }

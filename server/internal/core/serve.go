@@ -19,6 +19,7 @@ import (
 const (
 	mostRequests     = 50_000 // at once, most of them waiting for a job or a terminal
 	mostPendingBytes = 256 << 20
+	heavyRequest     = 256 << 10 // bytes
 )
 
 // request is one command's question. Its handler runs off the loop.
@@ -36,6 +37,9 @@ func handle[Q, A any](all map[string]handler, op api.Op[Q, A], answer func(*requ
 		var question Q
 		if err := wire.Decode(body, &question); err != nil {
 			return nil, api.Errorf(api.InvalidRequest, "Invalid request: %v", err)
+		}
+		if err := checkLimits(question); err != nil {
+			return nil, err
 		}
 		return answer(r, question)
 	}
@@ -114,7 +118,9 @@ func (l *leader) admit(msg *nats.Msg, slots chan struct{}) {
 	case slots <- struct{}{}:
 		l.helpers.Go(func() {
 			defer func() { <-slots }()
-			l.respond(msg, api.ReplyOf(l.answer(msg)))
+			if panicked := l.catch(func() { l.respond(msg, api.ReplyOf(l.answer(msg))) }); panicked != nil {
+				l.respond(msg, api.ReplyOf(nil, panicked.refusal()))
+			}
 		})
 	default:
 		l.respond(msg, api.ReplyOf(nil, api.Errorf(api.Busy, "the server is overloaded with %d requests; try again shortly", mostRequests)))
@@ -149,6 +155,9 @@ func (l *leader) answer(msg *nats.Msg) (any, error) {
 	r.user.Host = members.Machine(r.from)
 	if api.IsChange(ask.Request.Op) && r.key != "" {
 		return r.alone(func() (any, error) { return handler(r, ask.Request.Body) })
+	}
+	if len(ask.Request.Body) > heavyRequest {
+		defer l.gates.enter(l.ctx, heavyWork, r.user.User)()
 	}
 	return handler(r, ask.Request.Body)
 }

@@ -24,7 +24,7 @@ func (s *Survey) Restore(snapshot io.Reader) (err error) {
 	s.State = nil
 	loaded := state.New()
 	if snapshot != nil {
-		if loaded, err = load(snapshot); err != nil {
+		if loaded, err = load(snapshot, nil); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,8 @@ type chores struct {
 	hourly      int64
 	gpusChanged bool
 	periodic    map[string]int64 // by hook
-	vetting     chan struct{}    // a slot for each runjob hook that runs; used off the loop
+	timedRuns   int64
+	unheard     map[string]bool // the hosts whose highest job number a restored server waits for
 }
 
 // upkeep runs each second.
@@ -35,6 +36,9 @@ func (l *leader) upkeep(now int64) {
 			l.cutLoose(now, id)
 		}
 	}
+	l.awaitHosts(now)
+	l.state.SetAside(now, l.books.Last())
+	l.enforceWalltimes(now)
 	l.runPeriodic(now)
 	l.watchIdleGPUs(now)
 	if now-l.chores.minutely >= 60 {

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -21,12 +23,13 @@ func observe[T any](ctx context.Context, c *Core, read func(l *leader, now int64
 	if err != nil {
 		return none, watch.ErrStandby
 	}
-	answer := make(chan T, 1)
+	var answer T
+	reading := task{readOnly: true, run: func(now int64) { answer = read(l, now) }, done: make(chan error, 1)}
 	for tasks := l.tasks; ; tasks = nil {
 		select {
-		case tasks <- task{readOnly: true, run: func(now int64) { answer <- read(l, now) }}:
-		case value := <-answer:
-			return value, nil
+		case tasks <- reading:
+		case err := <-reading.done:
+			return answer, err
 		case <-l.ended:
 			return none, watch.ErrStandby
 		case <-ctx.Done():
@@ -37,26 +40,31 @@ func observe[T any](ctx context.Context, c *Core, read func(l *leader, now int64
 
 // Look implements watch.Source.
 func (c *Core) Look(ctx context.Context) (*watch.Snapshot, error) {
-	return observe(ctx, c, func(l *leader, now int64) *watch.Snapshot {
-		s := &watch.Snapshot{Name: l.name, Time: now, Config: l.state.Config(), Active: l.state.Active(), GPUs: l.state.Scheduler().GPUs(now)}
-		s.Jobs = slices.AppendSeq(make([]*job.Job, 0, l.state.Counts("").Total()), l.state.Jobs(0))
+	var term *leader
+	var jobs iter.Seq[*job.Job]
+	s, err := observe(ctx, c, func(l *leader, now int64) *watch.Snapshot {
+		term, jobs = l, l.state.Frozen()
+		s := &watch.Snapshot{Name: l.name, Time: now, Config: l.state.Config(), GPUs: l.state.Scheduler().GPUs(now), Bookings: l.bookings()}
 		for _, h := range l.state.Hosts() {
 			s.Hosts = append(s.Hosts, h)
 		}
-		for i, j := range s.Active {
-			s.Active[i] = l.live(now, j)
-		}
-		for _, booking := range l.state.Scheduler().Bookings() {
-			j := l.state.Job(booking.Job)
-			if j == nil {
-				j = l.state.Job(booking.Job.Parent())
-			}
-			if j != nil {
-				s.Bookings = append(s.Bookings, watch.Booking{Booking: booking, For: j})
-			}
-		}
 		return s
 	})
+	if err != nil {
+		return nil, err
+	}
+	s.Jobs = slices.Collect(jobs)
+	s.Active, err = term.liveRuns()
+	return s, err
+}
+
+func (l *leader) bookings() (all []watch.Booking) {
+	for _, booking := range l.state.Scheduler().Bookings() {
+		if j := cmp.Or(l.state.Job(booking.Job), l.state.Job(booking.Job.Parent())); j != nil {
+			all = append(all, watch.Booking{Booking: booking, For: j})
+		}
+	}
+	return all
 }
 
 // Reasons implements watch.Source.
@@ -100,6 +108,9 @@ func measure(out state.Outbox) {
 		if j := record.Job; record.Kind == accounting.Started && j.Array == nil && j.RunCount == 1 && j.Eligible > 0 {
 			watch.WaitSeconds.WithLabelValues(j.Queue).Observe(float64(record.Time - j.Eligible))
 		}
+	}
+	for _, queue := range out.GoneQueues {
+		watch.WaitSeconds.DeleteLabelValues(queue)
 	}
 	for _, j := range out.Finished {
 		switch {

@@ -58,6 +58,7 @@ func (w *walk) book(l *line) {
 		return
 	}
 	b := &booking{entry: e, line: l, from: t.from, to: t.to, placement: t.carve(seats)}
+	w.chunks += len(b.placement)
 	b.holder = holder{queue: l.queue, rank: l.rank, yields: true, usesGPUs: t.class.usesGPUs(), borrows: t.borrowing, booking: b}
 	w.occupy(&b.holder, w.footprints(b.placement, e.spec.Select, e.spec.Place.Sharing), b.from, b.to)
 	l.booking, l.district.bookings, w.bookings = b, append(l.district.bookings, b), append(w.bookings, b)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
 	selectspec "github.com/kerf-hpc/kerf/select"
 )
 
@@ -17,9 +18,10 @@ type class struct {
 	terms     []term // in the order of placing: the hardest first
 	written   []int  // the count of each term of the select
 	chunks    int64
-	custom    []string // the consumables of hosts that its terms name, beyond the three built in
-	openEnded bool     // its jobs have no walltime
-	cap       amount   // the most that each of its jobs may hold
+	custom    []string         // the consumables of hosts that its terms name, beyond the three built in
+	openEnded bool             // its jobs have no walltime
+	cap       amount           // the most that each of its jobs may hold
+	needs     momapi.Abilities // of its hosts, beside what its queue needs
 	district  *district
 
 	reach        hostSet // the domains of all its terms
@@ -75,6 +77,15 @@ func chunkAmount(named selectspec.Resources) amount {
 	return each
 }
 
+// needsOf leaves out what follows from the job's queue.
+func needsOf(spec *job.Spec) momapi.Abilities {
+	const anyKillDelay = 1
+	return momapi.Needs(spec, anyKillDelay)
+}
+
+// lacking returns what the class's jobs need, and a host's MOM cannot do.
+func (c *class) lacking(h *host) momapi.Abilities { return (c.needs | c.queue.Needs) & h.Lacks }
+
 func (c *class) exclusive() bool { return c.place.Sharing >= selectspec.Excl }
 func (c *class) whole() bool     { return c.queue.WholeVnodes }
 func (c *class) usesGPUs() bool  { return c.district.gpus || c.whole() }
@@ -103,6 +114,7 @@ func (s *Scheduler) classFor(choice Choice) *class {
 	spec, openEnded := choice.Spec, demandOf(choice).walltime == noWalltime
 	key := append(s.scratch.key[:0], choice.Queue...)
 	key = append(key, 0, byte(spec.Place.Arrangement), byte(spec.Place.Sharing))
+	key = strconv.AppendUint(key, uint64(needsOf(spec)), 36)
 	key = strconv.AppendBool(append(key, spec.Place.Group...), openEnded)
 	for _, t := range spec.Select {
 		key = strconv.AppendInt(append(key, 0), int64(t.Count), 36)
@@ -140,7 +152,7 @@ func appendResource(key []byte, r selectspec.Resource) []byte {
 
 func (s *Scheduler) newClass(q *queue, spec *job.Spec) *class {
 	asked := spec.Select
-	c := &class{queue: q, place: spec.Place, least: demand{never, never}, cap: everything}
+	c := &class{queue: q, place: spec.Place, least: demand{never, never}, cap: everything, needs: needsOf(spec)}
 	for _, most := range spec.Holding.Cap {
 		c.cap = c.cap.boundedBy(most.Name, most.Value.N)
 	}

@@ -1,14 +1,14 @@
 package sched
 
 import (
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/hostname"
+	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
-	"github.com/kerf-hpc/kerf/vnode"
 )
 
 // The values of Policy.Order. Anything else is fair.
@@ -26,6 +26,11 @@ type queue struct {
 	borrowing   int          // of those running
 	reservation *reservation // nil if it has none, or that is gone
 	tenant      *tenant      // if it owns hosts
+
+	// These follow from the hosts, as they were at hardwareVersion.
+	hardwareVersion int64
+	listed          map[*host]bool // by Hosts; nil for all
+	tied            bool           // some host is tied to it
 }
 
 func (s *Scheduler) queue(name string) *queue {
@@ -37,50 +42,143 @@ func (s *Scheduler) queue(name string) *queue {
 	return q
 }
 
-// Configure replaces the settings. It redoes only what depends on those that differ.
+// Configure changes the settings. It redoes only what depends on those that differ.
 func (s *Scheduler) Configure(now int64, p Policy) {
-	old, counted := s.policy, countedResources(p)
+	old, counted := s.policy, s.counted
 	if old.HalfLife != p.HalfLife {
 		s.fairshare.setHalfLife(now, p.HalfLife)
 	}
-	sameAccounts := maps.EqualFunc(old.AccountShares, p.AccountShares, func(int64, int64) bool { return true })
-	refile := old.Order != p.Order || !sameAccounts || !slices.Equal(s.counted, counted) || !slices.Equal(old.Catalogue, p.Catalogue)
-	recount := refile || !reflect.DeepEqual(old.Limits, p.Limits) || !slices.Equal(old.Available, p.Available)
-	s.policy, s.counted = p, counted
-	s.fairshare.accountShares, s.fairshare.userShares = p.AccountShares, p.UserShares
+	s.policy = p
+	s.policy.Queues, s.policy.GoneQueues, s.policy.AccountShares, s.policy.UserShares = nil, nil, nil, nil
 
-	settings := map[string]Queue{}
-	for _, q := range p.Queues {
-		settings[s.queue(q.Name).Name] = q
+	recount := !slices.Equal(old.Limits, p.Limits) || !slices.Equal(old.Available, p.Available)
+	s.noteCounted(old.Limits, old.Available, -1)
+	s.noteCounted(p.Limits, p.Available, +1)
+	for _, settings := range p.Queues {
+		recount = s.setQueue(settings) || recount
 	}
-	for name, q := range s.queues {
-		next := settings[name]
-		next.Name = name
-		if reflect.DeepEqual(q.Queue, next) {
-			continue
-		}
-		recount = recount || !reflect.DeepEqual(q.Limits, next.Limits) || !slices.Equal(q.Available, next.Available)
-		if !slices.Equal(q.Hosts, next.Hosts) || q.OwnedHosts != next.OwnedHosts || q.WholeVnodes != next.WholeVnodes {
-			s.hardwareChanged()
-		}
-		q.Queue = next
-		s.dropPromises(func(e *entry) bool { return e.lane.class.queue == q })
+	for _, name := range p.GoneQueues {
+		s.removeQueue(name)
 	}
+	s.counted = slices.Sorted(maps.Keys(s.limitsOnResource))
+	payersChanged := s.setShares(p.AccountShares, p.UserShares)
 	if !p.Enabled {
 		s.dropPromises(func(*entry) bool { return true })
 	}
-	s.bindReservations()
-	if recount {
+
+	redefined := slices.ContainsFunc(old.Catalogue, func(def selectspec.Definition) bool { return !slices.Contains(p.Catalogue, def) })
+	refile := old.Order != p.Order || payersChanged || redefined || !slices.Equal(s.counted, counted)
+	if recount || refile {
 		s.recount()
 	}
-	if !sameAccounts {
-		s.recharge(now)
+	if len(p.AccountShares) > 0 {
+		s.rechargeReservations(now)
+	}
+	if payersChanged {
+		s.rechargeRuns(now)
 	}
 	if refile {
 		s.refile(now)
 	}
 	s.rerank(now)
 	s.unsettle()
+}
+
+// setQueue reports whether running jobs must be counted anew.
+func (s *Scheduler) setQueue(next Queue) (recount bool) {
+	q := s.queue(next.Name)
+	was := q.Queue
+	if reflect.DeepEqual(was, next) {
+		return false
+	}
+	q.Queue = next
+	s.dropPromises(func(e *entry) bool { return e.lane.class.queue == q })
+	s.noteCounted(was.Limits, was.Available, -1)
+	s.noteCounted(next.Limits, next.Available, +1)
+	if !slices.Equal(was.Hosts, next.Hosts) || was.OwnedHosts != next.OwnedHosts || was.WholeVnodes != next.WholeVnodes {
+		s.hardwareChanged()
+	}
+
+	s.owners, s.preemptible = without(s.owners, q), without(s.preemptible, q)
+	if next.OwnedHosts > 0 {
+		s.owners = append(s.owners, q)
+		slices.SortFunc(s.owners, func(a, b *queue) int { return strings.Compare(a.Name, b.Name) })
+	} else {
+		q.tenant = nil
+	}
+	if next.Preemptible != "" && q.running > 0 {
+		s.preemptible = append(s.preemptible, q)
+	}
+	delete(s.queueOfReservation, was.Reservation)
+	if next.Reservation != "" {
+		s.queueOfReservation[next.Reservation] = q
+	}
+	q.reservation = s.reservation(next.Reservation)
+
+	switch {
+	case slices.Equal(was.Limits, next.Limits) && slices.Equal(was.Available, next.Available):
+		return false
+	case q.running > 0:
+		return true
+	}
+	s.versions.limits++
+	maps.DeleteFunc(s.counters, func(key counterKey, _ *counter) bool { return key.queue == q.Name })
+	return false
+}
+
+func (s *Scheduler) removeQueue(name string) {
+	q := s.queues[name]
+	if q == nil {
+		return
+	}
+	s.setQueue(Queue{Name: name})
+	delete(s.queues, name)
+	s.sweep()
+	maps.DeleteFunc(s.domains, func(_ string, d *domain) bool { return d.queue == q })
+}
+
+// noteCounted adds some limits to the count of those on each resource, or takes them away.
+func (s *Scheduler) noteCounted(limits Limits, stock selectspec.Resources, sign int) {
+	for _, limit := range limits {
+		tally(s.limitsOnResource, limit.Resource, sign)
+	}
+	for _, resource := range stock {
+		tally(s.limitsOnResource, resource.Name, sign)
+	}
+}
+
+// tally keeps no entry for a count of 0.
+func tally(counts map[string]int, key string, by int) {
+	counts[key] += by
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+// setShares reports whether an account has come or gone that some job names.
+func (s *Scheduler) setShares(accounts, users map[string]int64) (payersChanged bool) {
+	set := func(table map[string]int64, name string, shares int64) {
+		table[name] = shares
+		if shares == 0 {
+			delete(table, name)
+		}
+	}
+	for name, shares := range accounts {
+		_, defined := s.fairshare.accountShares[name]
+		payersChanged = payersChanged || defined != (shares != 0) && s.jobsOfAccount[name] > 0
+		set(s.fairshare.accountShares, name, shares)
+	}
+	for name, shares := range users {
+		set(s.fairshare.userShares, name, shares)
+	}
+	return payersChanged
+}
+
+// countJobOf notes that a job that names an account has come or gone.
+func (s *Scheduler) countJobOf(spec *job.Spec, sign int) {
+	if spec.Account != "" {
+		tally(s.jobsOfAccount, spec.Account, sign)
+	}
 }
 
 // dropPromises cancels the bookings and pins of some jobs. The next pass makes those again that still hold.
@@ -97,59 +195,12 @@ func (s *Scheduler) dropPromises(of func(*entry) bool) {
 	}
 }
 
-func countedResources(p Policy) []string {
-	var names []string
-	add := func(limits Limits, stock selectspec.Resources) {
-		for _, limit := range limits {
-			names = append(names, limit.Resource)
-		}
-		for _, resource := range stock {
-			names = append(names, resource.Name)
-		}
-	}
-	add(p.Limits, p.Available)
-	for _, q := range p.Queues {
-		add(q.Limits, q.Available)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// Check reports settings that cannot work on these hosts. With no hosts it has nothing to judge by.
-func Check(p Policy, hosts []Host) error {
-	if len(hosts) == 0 {
-		return nil
-	}
-	s := New()
-	s.Configure(0, p)
-	for _, spec := range hosts {
-		s.SetHost(0, spec)
-		h := s.hostNamed[spec.Name]
-		for _, d := range []dimension{cpus, mem} {
-			each := *h.reserve.of(d)
-			if total := mulDiv(each, h.total.gpus, 1); total > *h.total.of(d) {
-				return fmt.Errorf("reserve_per_gpu.%s of %s for each of %s's %d GPUs is %s, and it has %s; the most is %s",
-					d, d.show(each), h.Name, h.total.gpus, d.show(total), d.show(*h.total.of(d)), d.show(*h.total.of(d)/h.total.gpus))
-			}
-		}
-	}
-	for _, q := range p.Queues {
-		unknown := slices.DeleteFunc(slices.Clone(q.Hosts), func(name string) bool { return s.findHost(name) != nil })
-		if len(unknown) > 0 {
-			return fmt.Errorf("queue %s names %d hosts, of which %d unknown: %s; pbsnodes -a lists those that have joined",
-				q.Name, len(q.Hosts), len(unknown), vnode.CompressNames(unknown))
-		}
-	}
-	s.prepare()
-	return s.checkOwners()
-}
-
 // findHost takes a name as people type it: in any case, and with or without its domain.
 func (s *Scheduler) findHost(name string) *host {
 	if h := s.hostNamed[name]; h != nil {
 		return h
 	}
-	for _, h := range s.hosts {
+	for _, h := range s.namesakes[hostname.Key(name)] {
 		if hostname.Same(h.Name, name) {
 			return h
 		}

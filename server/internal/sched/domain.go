@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,8 +18,6 @@ type domain struct {
 	labels selectspec.Resources
 
 	version int64
-	listed  map[*host]bool // by the queue; nil for all
-	tied    bool           // some host is tied to the queue
 	hosts   []*host
 	member  hostSet
 	// usable has, for a host on which only some vnodes match, what of each the chunk may take.
@@ -84,15 +83,9 @@ func (s *Scheduler) refresh(d *domain) {
 		return
 	}
 	*d = domain{key: d.key, queue: d.queue, labels: d.labels, version: s.versions.hardware, member: make(hostSet, len(s.hosts)/64+1)}
-	if d.queue.Hosts != nil {
-		d.listed = map[*host]bool{}
-		for _, name := range d.queue.Hosts {
-			d.listed[s.findHost(name)] = true
-		}
-	}
-	d.tied = slices.ContainsFunc(s.hosts, func(h *host) bool { return h.Queue != "" && h.Queue == d.queue.Name })
+	s.refreshQueue(d.queue)
 	kinds := map[kind]int{} // the position of each in d.shapes
-	for _, h := range s.hosts {
+	for _, h := range s.mayMatch(d.labels) {
 		if d.barrier(h) != "" || slices.ContainsFunc(d.labels, func(r selectspec.Resource) bool { return !h.matches(r) }) {
 			continue
 		}
@@ -112,6 +105,30 @@ func (s *Scheduler) refresh(d *domain) {
 		d.mixed = d.mixed || h.hasGPUs() != d.hosts[0].hasGPUs()
 		d.addShape(h, kinds)
 	}
+}
+
+func (s *Scheduler) refreshQueue(q *queue) {
+	if q.hardwareVersion == s.versions.hardware {
+		return
+	}
+	q.hardwareVersion, q.listed = s.versions.hardware, nil
+	if q.Hosts != nil {
+		q.listed = map[*host]bool{}
+		for _, name := range q.Hosts {
+			q.listed[s.findHost(name)] = true
+		}
+	}
+	q.tied = slices.ContainsFunc(s.hosts, func(h *host) bool { return h.Queue != "" && h.Queue == q.Name })
+}
+
+// mayMatch spares a chunk that names its host from reading all the others.
+func (s *Scheduler) mayMatch(labels selectspec.Resources) []*host {
+	name := cmp.Or(labels.Text("host"), labels.Text("vnode"))
+	if name == "" {
+		return s.hosts
+	}
+	name, _, _ = strings.Cut(name, "[")
+	return s.namesakes[hostname.Key(name)]
 }
 
 // kind is a host's size without its memory, which differs by a little between hosts that were built alike.
@@ -140,11 +157,11 @@ func (d *domain) barrier(h *host) string {
 	switch {
 	case d.queue.Reservation != "":
 		return ""
-	case d.listed != nil && !d.listed[h]:
+	case d.queue.listed != nil && !d.queue.listed[h]:
 		return "not among the queue's hosts"
 	case h.Queue != "" && h.Queue != d.queue.Name:
 		return "tied to another queue"
-	case h.Queue == "" && d.tied:
+	case h.Queue == "" && d.queue.tied:
 		return "not tied to the queue, as others are"
 	}
 	return ""

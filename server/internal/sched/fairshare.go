@@ -56,7 +56,10 @@ type fairshare struct {
 }
 
 func newFairshare() fairshare {
-	return fairshare{shares: map[shareKey]*share{}, accounts: map[string]*account{}, halfLife: 1, typical: advance * wholeHost}
+	return fairshare{
+		accountShares: map[string]int64{}, userShares: map[string]int64{},
+		shares: map[shareKey]*share{}, accounts: map[string]*account{}, halfLife: 1, typical: advance * wholeHost,
+	}
 }
 
 // decays[i][n] is 2^(-n/1024^(i+1)) in units of 2^-60. It is made of square roots, which every machine rounds alike.

@@ -108,6 +108,9 @@ func (t *trial) room(h *host) room {
 			r.free[v] = amount{}
 		}
 	}
+	if t.class.lacking(h) != 0 && !t.ideal {
+		clear(r.free)
+	}
 	t.keepWhole(&r)
 	if reserving {
 		r.shared = t.shared(h)

@@ -146,7 +146,7 @@ func (h *history) submit() {
 		j.Choices = append(j.Choices, Choice{other, spec})
 	}
 	if h.IntN(8) == 0 {
-		j.ID, j.Pending, spec.MaxRunning = j.ID.Parent(), job.Indices{{First: 1, Last: 5, Step: 1}}, pick[int64](h.Rand, 0, 2)
+		j.ID, j.Pending, spec.MaxRunning = j.ID.Parent(), job.Indices{{First: 1, Last: 5, Step: 1}}.Set(), pick[int64](h.Rand, 0, 2)
 	}
 	for i, choice := range j.Choices {
 		measured := *choice.Spec

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-hpc/kerf/internal/hostname"
 	"github.com/kerf-hpc/kerf/internal/job"
 )
 
@@ -40,7 +41,8 @@ func (s *Scheduler) SetHost(now int64, spec Host) {
 	}
 	if !known {
 		h = &host{}
-		s.hostNamed[spec.Name] = h
+		h.Name = spec.Name
+		s.name(h)
 		at, _ := slices.BinarySearchFunc(s.hosts, spec.Name, func(h *host, name string) int { return compareNames(h.Name, name) })
 		s.hosts = slices.Insert(s.hosts, at, h)
 	}
@@ -50,12 +52,20 @@ func (s *Scheduler) SetHost(now int64, spec Host) {
 	}
 	s.dropPlansOn(h)
 	h.Host = spec
+	s.versions.outages++
 	h.measure()
 	if known && recarved {
 		s.reseat(now, h)
 	}
 	s.index.update(h)
 	s.unsettle()
+}
+
+// name lets a host be found by its name.
+func (s *Scheduler) name(h *host) {
+	key := hostname.Key(h.Name)
+	s.hostNamed[h.Name], s.namesakes[key] = h, append(s.namesakes[key], h)
+	slices.SortFunc(s.namesakes[key], func(a, b *host) int { return compareNames(a.Name, b.Name) })
 }
 
 // RemoveHost forgets a host. Its runs go on holding their other hosts until they are released.
@@ -66,6 +76,12 @@ func (s *Scheduler) RemoveHost(now int64, name string) {
 	}
 	s.dropPlansOn(h)
 	delete(s.hostNamed, name)
+	key := hostname.Key(name)
+	s.namesakes[key] = without(s.namesakes[key], h)
+	if len(s.namesakes[key]) == 0 {
+		delete(s.namesakes, key)
+	}
+	s.versions.outages++
 	s.hosts = without(s.hosts, h)
 	s.hardwareChanged()
 	s.reseat(now, h)
@@ -78,7 +94,13 @@ func (s *Scheduler) hardwareChanged() {
 }
 
 func (s *Scheduler) dropPlansOn(h *host) {
-	for _, k := range slices.Clone(h.plans) {
+	var promises []hold
+	for _, k := range h.plans {
+		if k.by.reservation == nil {
+			promises = append(promises, k)
+		}
+	}
+	for _, k := range promises {
 		if k.by.booking != nil {
 			s.unbook(k.by.booking)
 		} else if k.by.pin != nil {

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -15,7 +16,8 @@ type Host struct {
 	Queue    string // if set, only this queue uses the host, and it uses only such hosts
 	// Resources are the host's labels and its custom consumables, which all its vnodes share.
 	Resources selectspec.Resources
-	Reserve   Reserve // the host's own, or else the server's
+	Reserve   Reserve          // the host's own, or else the server's
+	Lacks     momapi.Abilities // what its MOM is too old to do
 }
 
 // Reserve is what is kept for each GPU from jobs that use none.
@@ -24,18 +26,20 @@ type Reserve struct {
 	Mem  int64
 }
 
-// Policy is every setting that scheduling depends on.
+// Policy is the settings that scheduling depends on. Of queues and shares it needs only those that have changed.
 type Policy struct {
-	Enabled   bool
-	Order     string // fair, fifo or small_first
-	HalfLife  int64  // seconds
-	AgeLimit  int64  // seconds
-	GroupKey  string // node_group_key
-	Catalogue selectspec.Catalogue
-	Queues    []Queue
-	Limits    Limits
+	Enabled    bool
+	Order      string // fair, fifo or small_first
+	HalfLife   int64  // seconds
+	AgeLimit   int64  // seconds
+	GroupKey   string // node_group_key
+	Catalogue  selectspec.Catalogue
+	Queues     []Queue
+	GoneQueues []string // they have no job left
+	Limits     Limits
 	// Available is the server's job-wide consumables, such as licences.
-	Available     selectspec.Resources
+	Available selectspec.Resources
+	// 0 stands for an account or a user that is deleted.
 	AccountShares map[string]int64
 	UserShares    map[string]int64
 	// Discreet leaves the ids of other jobs out of the reasons that a job is given.
@@ -50,8 +54,9 @@ type Queue struct {
 	Hosts       []string // nil for all
 	WholeVnodes bool
 	MaxPerHost  selectspec.Resources
-	Preemptible string // requeue, cancel, suspend or ""
-	Grace       int64  // seconds
+	Preemptible string           // requeue, cancel, suspend or ""
+	Grace       int64            // seconds
+	Needs       momapi.Abilities // of the hosts of all its jobs
 	OwnedHosts  int64
 	Limits      Limits
 	Available   selectspec.Resources
@@ -79,7 +84,7 @@ type Job struct {
 	Eligible int64
 	// Pending is the elements yet to start, if ID is a whole array. Spec.MaxRunning caps those that run.
 	// An element that was requeued is a Job of its own.
-	Pending job.Indices
+	Pending job.IndexSet
 }
 
 // Choice is a queue, and the job as that queue's defaults complete it.

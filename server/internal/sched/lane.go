@@ -26,7 +26,7 @@ type entry struct {
 
 // extras is what the entries of one job share.
 type extras struct {
-	pending job.Indices // of an array
+	pending job.IndexSet // of an array
 	choices []*entry
 	pins    int
 }

@@ -66,7 +66,7 @@ func (s *Scheduler) countersFor(q *queue, spec *job.Spec) (counters []*counter) 
 	}
 	scope := func(queue string, limits Limits, available selectspec.Resources) {
 		for _, limit := range limits {
-			name := map[byte]string{'u': spec.User, 'g': spec.Group, 'p': spec.Project}[limit.Entity]
+			name := entityOf(spec, limit.Entity)
 			overridden := func(other Limit) bool {
 				return other.Resource == limit.Resource && other.Entity == limit.Entity && other.Name == name
 			}
@@ -89,6 +89,18 @@ func (s *Scheduler) countersFor(q *queue, spec *job.Spec) (counters []*counter) 
 	breadth := func(c *counter) int { return slices.Index([]byte{'u', 'g', 'p', 'o', stock}, c.entity) }
 	slices.SortStableFunc(counters, func(a, b *counter) int { return breadth(a) - breadth(b) })
 	return counters
+}
+
+func entityOf(spec *job.Spec, kind byte) string {
+	switch kind {
+	case 'u':
+		return spec.User
+	case 'g':
+		return spec.Group
+	case 'p':
+		return spec.Project
+	}
+	return ""
 }
 
 func (s *Scheduler) countersOf(l *lane) []*counter {

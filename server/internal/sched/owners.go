@@ -2,7 +2,6 @@ package sched
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -37,11 +36,7 @@ func (s *Scheduler) formPools() {
 	for _, h := range s.hosts {
 		h.guests = nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
-		q := s.queues[name]
-		if q.tenant = nil; q.OwnedHosts == 0 {
-			continue
-		}
+	for _, q := range s.owners {
 		d := s.domainFor(q, nil)
 		s.refresh(d)
 		q.tenant = &tenant{owner: q, hosts: d.hosts}
@@ -64,10 +59,8 @@ func (s *Scheduler) formPools() {
 // checkOwners reports owners who own more hosts than they have between them.
 func (s *Scheduler) checkOwners() error {
 	var pools []*tenant
-	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
-		if t := s.queues[name].tenant; t != nil {
-			pools = append(pools, t)
-		}
+	for _, q := range s.owners {
+		pools = append(pools, q.tenant)
 	}
 	owners := slices.Clone(pools)
 	for _, h := range s.hosts {

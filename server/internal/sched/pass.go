@@ -9,6 +9,8 @@ import (
 const (
 	// maxDecisions ends a pass early, to keep plans small. The next pass goes on from there.
 	maxDecisions = 1024
+	// maxChunks does so too, however few the jobs are that have so many. Those of bookings count.
+	maxChunks = 16_384
 	// maxEvictions does so too, since the search for one job's victims may read every host.
 	maxEvictions = 64
 	// A pass begins its walk again when it frees something that an earlier job may want.
@@ -30,9 +32,13 @@ func (s *Scheduler) Pass(now int64) Plan {
 		w.run()
 		w.lendNext()
 	}
+	s.cutShort = w.full()
 	s.walk, s.settled, s.scratch.turns, s.scratch.resting = nil, s.settled && !w.full(), w.turns.items[:0], w.resting[:0]
 	return w.plan
 }
+
+// Settled reports whether the last pass came to the end of the queue. One that has booked much may stop with no decision.
+func (s *Scheduler) Settled() bool { return !s.cutShort }
 
 // lendNext has the jobs that must borrow a reserve wait for a second walk, after all the GPU jobs that can start
 // have done so. Otherwise one could be started, and evicted by a lower job in the same pass.
@@ -60,6 +66,7 @@ type walk struct {
 	turns     heap[turn]
 	at        rank
 	resting   []*line // those whose seniors have no turn
+	chunks    int     // that have been placed
 	evictions int     // jobs that victims were chosen for
 	lending   bool
 	borrowers []*class // that wait for a walk that is lending
@@ -93,7 +100,9 @@ type cursor struct {
 
 func cursorBefore(a, b *cursor) bool { return a.rank.above(&b.rank) }
 
-func (w *walk) full() bool { return len(w.plan) >= maxDecisions || w.evictions >= maxEvictions }
+func (w *walk) full() bool {
+	return len(w.plan) >= maxDecisions || w.chunks >= maxChunks || w.evictions >= maxEvictions
+}
 
 func (w *walk) run() {
 	w.at, w.turns.items = top, w.turns.items[:0]
@@ -222,6 +231,7 @@ func (w *walk) serveClass(c *class) {
 	defer w.addClass(c)
 	at := c.walk.cursors.pop()
 	e, l := at.entry, at.entry.lane
+	defer job.Blame(e.id)
 	if w.atLimit(l) {
 		return
 	}
@@ -250,6 +260,7 @@ func (w *walk) serveClass(c *class) {
 // serveSenior starts a senior if it can, and otherwise keeps room for it.
 func (w *walk) serveSenior(l *line) {
 	e := l.senior
+	defer job.Blame(e.id)
 	counters := w.countersOf(e.lane)
 	limit := w.limiting(w.now, counters, e, &l.rank)
 	switch {
@@ -331,12 +342,13 @@ func (t *trial) choose() []seat {
 // nextID returns the job that starting an entry starts.
 func (e *entry) nextID() job.ID {
 	if e.id.Index == job.WholeArray {
-		return e.id.Subjob(e.more.pending[0].First)
+		return e.id.Subjob(e.more.pending.First())
 	}
 	return e.id
 }
 
 func (w *walk) decide(d Decision) {
 	w.plan = append(w.plan, d)
+	w.chunks += d.chunks()
 	w.apply(w.now, d)
 }

@@ -343,7 +343,7 @@ func (p *spreading) offers(chunk *term, wanted int64) (offers []offer) {
 		most = min(most, chunk.domain.widest)
 	}
 	var perfect int64
-	for h := range p.candidates(each) {
+	for h := range p.candidatesFor(chunk) {
 		if !chunk.domain.has(h.number) || p.seated[h] {
 			continue
 		}
@@ -371,6 +371,18 @@ func (p *spreading) offers(chunk *term, wanted int64) (offers []offer) {
 		return cmp.Or(a.grade()-b.grade(), cmp.Compare(b.chunks, a.chunks), a.flaws-b.flaws)
 	})
 	return offers
+}
+
+// candidatesFor is candidates for one term. A job may have thousands that each name their host.
+func (p *spreading) candidatesFor(chunk *term) iter.Seq[*host] {
+	only := chunk.domain.hosts
+	if len(only) != 1 {
+		return p.candidates(p.least(chunk))
+	}
+	if p.among != nil && !slices.Contains(p.among, only[0]) || p.narrow && only[0].hasGPUs() {
+		only = nil
+	}
+	return slices.Values(only)
 }
 
 // couldHold reports whether what is free now adds up to n chunks, whatever else stands in the way.

@@ -38,3 +38,13 @@ type Relocate struct {
 	Reservation string          `cbor:"1,keyasint,omitempty"`
 	Placement   vnode.Placement `cbor:"2,keyasint,omitempty"`
 }
+
+func (d Decision) chunks() int {
+	switch {
+	case d.Start != nil:
+		return len(d.Start.Placement)
+	case d.Relocate != nil:
+		return len(d.Relocate.Placement)
+	}
+	return 0
+}

@@ -3,6 +3,7 @@ package sched
 import (
 	"slices"
 
+	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -38,12 +39,7 @@ func (c *class) displaces(by *holder) bool {
 
 // mayEvict is a quick test of whether any running job could be a victim.
 func (s *Scheduler) mayEvict(c *class) bool {
-	for _, q := range s.queues {
-		if c.mayEvictFrom(q) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.preemptible, c.mayEvictFrom)
 }
 
 func (c *class) mayEvictFrom(q *queue) bool {
@@ -100,6 +96,7 @@ func (w *walk) addPin(p *pin, c *class) {
 	}
 	e.more.pins++
 	w.pins = append(w.pins, p)
+	w.chunks += len(p.placement)
 	w.countElement(e.id, 1)
 	w.relist(e)
 	w.displace(&p.holder)
@@ -126,23 +123,27 @@ func (s *Scheduler) unpin(p *pin) {
 func (w *walk) redeemPins() {
 	for _, p := range slices.Clone(w.pins) {
 		waits := slices.ContainsFunc(p.victims, func(r *run) bool { return w.runs[r.id] == r })
-		if waits && w.now < p.deadline || p.dropped {
-			continue
+		if !p.dropped && (!waits || w.now >= p.deadline) && w.chunks < maxChunks {
+			w.redeem(p)
 		}
-		w.unpin(p)
-		e := p.entry
-		t := w.trial(w.now, e.lane.class, e.demand, top)
-		prints := w.footprints(p.placement, e.spec.Select, e.spec.Place.Sharing)
-		blocked := slices.ContainsFunc(prints, func(f footprint) bool {
-			t.evicting = false
-			if t.bare = true; !t.admits(f.host, &f.hold) {
-				return true
-			}
-			t.bare, t.evicting = false, true // other pins' victims may still be there
-			return !t.admits(f.host, &f.hold)
-		})
-		if !blocked && w.withinLimits(w.now, e, totalOf(prints), e.walltime) {
-			w.start(t, e, p.placement)
+	}
+}
+
+func (w *walk) redeem(p *pin) {
+	e := p.entry
+	defer job.Blame(e.id)
+	w.unpin(p)
+	t := w.trial(w.now, e.lane.class, e.demand, top)
+	prints := w.footprints(p.placement, e.spec.Select, e.spec.Place.Sharing)
+	blocked := slices.ContainsFunc(prints, func(f footprint) bool {
+		t.bare, t.evicting = true, false
+		if !t.admits(f.host, &f.hold) {
+			return true
 		}
+		t.bare, t.evicting = false, true // other pins' victims may still be there
+		return !t.admits(f.host, &f.hold)
+	})
+	if !blocked && w.withinLimits(w.now, e, totalOf(prints), e.walltime) {
+		w.start(t, e, p.placement)
 	}
 }

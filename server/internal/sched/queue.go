@@ -23,6 +23,7 @@ func (s *Scheduler) Enqueue(now int64, j Job) {
 		s.withdraw(replaced) // only now, so that its user keeps their place in line
 	}
 	s.waiting[j.ID] = entries[0]
+	s.countJobOf(entries[0].spec, +1)
 	s.relist(entries[0])
 }
 
@@ -62,16 +63,20 @@ type filing struct {
 	demand demand
 }
 
-const mostFilings = 4096
+// Filings keep their Specs in memory, so there is a limit to their bulk too.
+const mostFilings, mostFiledBulk = 4096, 16 << 20
 
 // file gives an entry its demand and its lane, and with that its class and line.
 func (s *Scheduler) file(now int64, e *entry, queue string) {
+	defer job.Blame(e.id)
 	choice := Choice{queue, e.spec}
 	f := s.filings[choice]
 	if f.lane == nil || f.lane.entries == 0 {
-		if len(s.filings) == mostFilings {
+		if len(s.filings) == mostFilings || s.filedBulk > mostFiledBulk {
 			clear(s.filings)
+			s.filedBulk = 0
 		}
+		s.filedBulk += e.spec.Bulk()
 		f = filing{s.laneFor(now, choice), demandOf(choice)}
 		s.filings[choice] = f
 	}
@@ -99,6 +104,7 @@ func (s *Scheduler) withdraw(first *entry) {
 	if delete(s.waiting, first.id); len(s.waiting) == 0 {
 		s.waiting = map[job.ID]*entry{} // a map never gives back what it has grown to
 	}
+	s.countJobOf(first.spec, -1)
 	if first.more != nil && first.more.pins > 0 {
 		s.dropPromises(func(e *entry) bool { return e.more == first.more })
 	}

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	selectspec "github.com/kerf-hpc/kerf/select"
@@ -106,7 +107,7 @@ func (s *Scheduler) wantOfRoom(now int64, e *entry, at rank) string {
 		}
 		return "can never run as things are: " + v.impossible
 	case !s.possible(c, e.demand, false):
-		return "needs hosts that are offline or down"
+		return c.describeOutage()
 	case c.queue.tenant != nil && t.claimsLeft(c.queue.tenant) < 1:
 		return fmt.Sprintf("needs more room than is left on the %s that its queue owns", plural(c.queue.OwnedHosts, "host"))
 	}
@@ -145,6 +146,17 @@ func (s *Scheduler) wantOfRoom(now int64, e *entry, at rank) string {
 		wanted += " with " + labels
 	}
 	return fmt.Sprintf("needs %s on one host; the best has %s free", wanted, short.show(free))
+}
+
+// describeOutage is for a job that would fit if all hosts were in service, and up to date.
+func (c *class) describeOutage() string {
+	if c.needs|c.queue.Needs != 0 {
+		hosts := c.terms[0].domain.hosts
+		if at := slices.IndexFunc(hosts, func(h *host) bool { return c.lacking(h) != 0 }); at >= 0 {
+			return "needs hosts whose MOM has been upgraded, for " + c.lacking(hosts[at]).String()
+		}
+	}
+	return "needs hosts that are offline or down"
 }
 
 func (t *trial) survey() *survey {

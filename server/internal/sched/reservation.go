@@ -15,13 +15,20 @@ type reservation struct {
 	payer
 	counters []*counter
 	searched int64 // the version of the holds in which no other hosts could be found
+
+	inspected int64 // the version of the outages for which damaged is true
+	damaged   bool
 }
 
 func (s *Scheduler) reservation(id string) *reservation {
-	if i := slices.IndexFunc(s.reservations, func(r *reservation) bool { return r.ID == id }); i >= 0 {
-		return s.reservations[i]
+	if at, found := s.placeOfReservation(id); found {
+		return s.reservations[at]
 	}
 	return nil
+}
+
+func (s *Scheduler) placeOfReservation(id string) (int, bool) {
+	return slices.BinarySearchFunc(s.reservations, id, func(r *reservation, id string) int { return compareNames(r.ID, id) })
 }
 
 // FindRoom places a reservation around running jobs, other reservations and all bookings, so that reserving
@@ -76,14 +83,14 @@ func (s *Scheduler) SetReservation(now int64, spec Reservation) {
 	if r == nil {
 		r = &reservation{}
 		r.holder = holder{reservation: r}
-		at, _ := slices.BinarySearchFunc(s.reservations, spec.ID, func(r *reservation, id string) int { return compareNames(r.ID, id) })
+		at, _ := s.placeOfReservation(spec.ID)
 		s.reservations = slices.Insert(s.reservations, at, r)
 	}
 	uncountReservation(r)
 	r.Reservation = spec
 	s.countReservation(r)
-	s.bindReservations()
-	if r.Closed {
+	s.bindQueue(r.ID, r)
+	if r.Closed && s.inUse(r) {
 		s.countStragglers(r)
 	}
 	s.holdReservation(now, r)
@@ -98,14 +105,23 @@ func (s *Scheduler) RemoveReservation(now int64, id string) {
 		r.Counted = false
 		s.chargeReservation(now, r, nil)
 		s.reservations = without(s.reservations, r)
-		s.bindReservations()
+		s.bindQueue(id, nil)
+		s.noteOutage(r)
 		s.unsettle()
 	}
 }
 
-func (s *Scheduler) bindReservations() {
-	for _, q := range s.queues {
-		q.reservation = s.reservation(q.Reservation)
+func (s *Scheduler) bindQueue(id string, r *reservation) {
+	if q := s.queueOfReservation[id]; q != nil {
+		q.reservation = r
+	}
+}
+
+// noteOutage has it found out again whether a reservation is degraded, and after maintenance whether any is.
+func (s *Scheduler) noteOutage(r *reservation) {
+	r.inspected = 0
+	if r.Maintenance {
+		s.versions.outages++
 	}
 }
 
@@ -138,6 +154,7 @@ func (s *Scheduler) holdReservation(now int64, r *reservation) {
 	prints := s.reservedPrints(r.Reservation)
 	s.occupy(&r.holder, prints, r.Start, r.End)
 	s.chargeReservation(now, r, prints)
+	s.noteOutage(r)
 	for _, h := range r.hosts {
 		s.dropPlansOn(h)
 	}
@@ -147,7 +164,7 @@ func (s *Scheduler) holdReservation(now int64, r *reservation) {
 // relocate moves the reservations that have lost a vnode and have no job running, if there is room elsewhere.
 func (w *walk) relocate() {
 	for _, r := range w.reservations {
-		if r.Maintenance || r.End <= w.now || r.searched == w.versions.holds || !w.degraded(r) || w.inUse(r) {
+		if r.Maintenance || r.End <= w.now || r.searched == w.versions.holds || !w.degraded(r) || w.inUse(r) || w.full() {
 			continue
 		}
 		t := w.reservationTrial(w.now, r.Reservation, top)
@@ -159,16 +176,19 @@ func (w *walk) relocate() {
 }
 
 func (s *Scheduler) inUse(r *reservation) bool {
-	for _, q := range s.queues {
-		if q.reservation == r && q.running > 0 {
-			return true
-		}
-	}
-	return false
+	q := s.queueOfReservation[r.ID]
+	return q != nil && q.running > 0
 }
 
 // degraded reports whether some of a reservation's vnodes are gone, out of service or under maintenance during it.
 func (s *Scheduler) degraded(r *reservation) bool {
+	if r.inspected != s.versions.outages {
+		r.inspected, r.damaged = s.versions.outages, s.hasLostRoom(r)
+	}
+	return r.damaged
+}
+
+func (s *Scheduler) hasLostRoom(r *reservation) bool {
 	return slices.ContainsFunc(r.Placement, func(chunk vnode.Chunk) bool {
 		h := s.hostNamed[chunk.Host]
 		return h == nil ||

@@ -108,6 +108,7 @@ func (s *Scheduler) apply(now int64, d Decision) {
 }
 
 func (s *Scheduler) applyStart(now int64, start *Start) {
+	defer job.Blame(start.Job)
 	first := s.waiting[start.Job]
 	if first == nil && start.Job.IsSubjob() {
 		first = s.waiting[start.Job.Parent()]
@@ -141,6 +142,9 @@ func (s *Scheduler) applyStart(now int64, start *Start) {
 	}
 }
 
+// Runs reports whether the scheduler knows of a running job.
+func (s *Scheduler) Runs(id job.ID) bool { return s.runs[id] != nil }
+
 func (s *Scheduler) newRun(id job.ID, q *queue, spec *job.Spec, placement vnode.Placement) *run {
 	r := &run{id: id, spec: spec, placement: placement}
 	r.holder = holder{queue: q, run: r}
@@ -172,10 +176,23 @@ func (s *Scheduler) wouldBorrow(r *run) bool {
 
 func (s *Scheduler) admitRun(now int64, r *run) {
 	s.runs[r.id] = r
-	r.queue.running++
+	s.countRun(r, +1)
 	s.fairshare.enrol(now, &r.payer, r.spec)
 	s.rehold(now, r)
 	s.countElement(r.id, 1)
+}
+
+func (s *Scheduler) countRun(r *run, sign int) {
+	q := r.queue
+	q.running += sign
+	s.countJobOf(r.spec, sign)
+	switch {
+	case q.Preemptible == "":
+	case q.running == 0:
+		s.preemptible = without(s.preemptible, q)
+	case q.running == 1 && sign > 0:
+		s.preemptible = append(s.preemptible, q)
+	}
 }
 
 // rehold makes a run's holds and charges agree with its state. A suspended job keeps all but its cores.
@@ -217,11 +234,14 @@ func (r *run) setBorrows(borrows bool) {
 	r.borrows = borrows
 }
 
-// recharge moves the runs and reservations to the shares that they belong to, after accounts have come or gone.
-func (s *Scheduler) recharge(now int64) {
+// rechargeRuns moves the runs to the shares that they belong to, after accounts have come or gone.
+func (s *Scheduler) rechargeRuns(now int64) {
 	for _, r := range s.sortedRuns() {
 		s.fairshare.enrol(now, &r.payer, r.spec)
 	}
+}
+
+func (s *Scheduler) rechargeReservations(now int64) {
 	for _, r := range s.reservations {
 		if r.share != nil {
 			s.fairshare.enrol(now, &r.payer, r.Spec)
@@ -255,7 +275,7 @@ func (s *Scheduler) Release(now int64, id job.ID, finished bool) {
 	s.vacate(&r.comeback)
 	uncount(&r.holder, r.counters)
 	r.setBorrows(false)
-	r.queue.running--
+	s.countRun(r, -1)
 	s.fairshare.discharge(now, &r.payer)
 	if finished {
 		r.share.runtimes = [2]int64{max(1, now-r.Began), r.share.runtimes[0]}

@@ -39,12 +39,12 @@ type savedRun struct {
 func (s *Scheduler) Save() Saved {
 	saved := Saved{Lines: s.savedLines()}
 	for _, share := range s.fairshare.shares {
-		if _, defined := s.policy.AccountShares[share.accountName]; share.hasPast() && (defined || share.account == nil) {
+		if _, defined := s.fairshare.accountShares[share.accountName]; share.hasPast() && (defined || share.account == nil) {
 			saved.Meters = append(saved.Meters, savedMeter{share.user, share.accountName, share.usage, share.at, share.runtimes})
 		}
 	}
 	for name, a := range s.fairshare.accounts {
-		if _, defined := s.policy.AccountShares[name]; defined && (a.usage > 0 || a.rate > 0) {
+		if _, defined := s.fairshare.accountShares[name]; defined && (a.usage > 0 || a.rate > 0) {
 			saved.Meters = append(saved.Meters, savedMeter{Account: name, Usage: a.usage, At: a.at})
 		}
 	}

@@ -20,8 +20,15 @@ type Scheduler struct {
 	queues  map[string]*queue
 	counted []string // the resources that some limit or stock counts, and "" for the number of jobs
 
+	limitsOnResource   map[string]int // how many limits and stocks there are
+	owners             []*queue       // those that own hosts, by name
+	preemptible        []*queue       // those that have running jobs which may be evicted
+	queueOfReservation map[string]*queue
+	jobsOfAccount      map[string]int // waiting or running, whether or not the account is defined
+
 	hosts     []*host // by name
 	hostNamed map[string]*host
+	namesakes map[string][]*host // by hostname.Key
 	index     index
 	largest   amount // the most of each resource on any host
 	domains   map[string]*domain
@@ -32,6 +39,7 @@ type Scheduler struct {
 	classOf   map[string]*class
 	lanes     map[laneKey]*lane
 	filings   map[Choice]filing
+	filedBulk int // of the Specs in filings
 	lines     []*line
 	shelved   []*lane
 	lineOf    map[lineKey]*line
@@ -49,6 +57,7 @@ type Scheduler struct {
 	gains    []*host // where room has appeared since the last pass
 	versions versions
 	settled  bool  // a pass would decide nothing
+	cutShort bool  // the last pass was full
 	passed   int64 // when the last pass ran
 	tidied   int64
 	walk     *walk // during a pass
@@ -60,6 +69,7 @@ type Scheduler struct {
 type versions struct {
 	hardware int64 // hosts, their labels, or the queues' lists of them
 	limits   int64
+	outages  int64 // hosts, which of their vnodes are in service, or maintenance
 	service  int64 // settings, reservations, or which vnodes are in service
 	misses   int64 // anything that may let any job start
 	claims   int64 // a host has left its owner
@@ -75,12 +85,16 @@ func New() *Scheduler {
 		waiting: map[job.ID]*entry{}, classOf: map[string]*class{}, lanes: map[laneKey]*lane{}, filings: map[Choice]filing{},
 		lineOf: map[lineKey]*line{}, districts: map[districtKey]*district{},
 		runs: map[job.ID]*run{}, elements: map[uint64]int64{}, counters: map[counterKey]*counter{},
-		fairshare: newFairshare(), versions: versions{hardware: 1, limits: 1, service: 1, misses: 1, holds: 1},
+		limitsOnResource: map[string]int{}, queueOfReservation: map[string]*queue{}, jobsOfAccount: map[string]int{}, namesakes: map[string][]*host{},
+		fairshare: newFairshare(), versions: versions{hardware: 1, outages: 1, limits: 1, service: 1, misses: 1, holds: 1},
 	}
 }
 
 // Tick forgets what is of no more use. Calling it late changes no decision.
 func (s *Scheduler) Tick(now int64) {
+	if len(s.waiting)+len(s.runs) == 0 {
+		s.shrink()
+	}
 	if now/tidyEvery == s.tidied/tidyEvery {
 		return
 	}
@@ -88,7 +102,9 @@ func (s *Scheduler) Tick(now int64) {
 	s.sweep()
 	s.fairshare.forget(now)
 	used := map[*domain]bool{}
+	s.districts = map[districtKey]*district{}
 	for _, c := range s.classes {
+		s.districts[c.district.districtKey] = c.district
 		for _, t := range c.terms {
 			used[t.domain] = true
 		}
@@ -98,6 +114,15 @@ func (s *Scheduler) Tick(now int64) {
 			delete(s.domains, key)
 		}
 	}
+}
+
+// shrink gives back the room of a scheduler that has no job. A map never does so by itself.
+func (s *Scheduler) shrink() {
+	s.classes, s.lines, s.shelved, s.scratch = nil, nil, nil, scratch{}
+	s.classOf, s.lanes, s.filings, s.filedBulk = map[string]*class{}, map[laneKey]*lane{}, map[Choice]filing{}, 0
+	s.lineOf, s.districts, s.domains = map[lineKey]*line{}, map[districtKey]*district{}, map[string]*domain{}
+	s.runs, s.elements, s.counters = map[job.ID]*run{}, map[uint64]int64{}, map[counterKey]*counter{}
+	s.recount()
 }
 
 const (

@@ -3,6 +3,8 @@ package sched
 import (
 	"cmp"
 	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
 )
 
 // foreseeReturns keeps each suspended job's cores for it from when they are free, so that no filler delays it.
@@ -42,6 +44,7 @@ func (w *walk) returnTime(r *run) int64 {
 
 // resume lets a suspended job go on once its cores are free. Only jobs of higher queues have had their turn before.
 func (w *walk) resume(r *run) {
+	defer job.Blame(r.id)
 	if r.GaveWay && w.returnTime(r) == w.now {
 		w.decide(Decision{Resume: &r.id})
 		w.displace(&r.holder)

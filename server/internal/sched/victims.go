@@ -48,7 +48,7 @@ type priced struct {
 // Once it has enough on which only the lowest queue would suffer, it looks only at hosts that are being cleared already.
 func (t *trial) cheapestToClear(enough int64) (partial bool) {
 	lowestTier, clearing := int64(never), make([]bool, len(t.s.hosts))
-	for _, q := range t.s.queues {
+	for _, q := range t.s.preemptible {
 		if t.class.mayEvictFrom(q) {
 			lowestTier = min(lowestTier, q.Priority)
 		}

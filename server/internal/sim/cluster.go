@@ -9,6 +9,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/internal/layout"
+	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
@@ -46,7 +47,7 @@ func newCluster(site *layout.Layout) (*cluster, error) {
 		return nil, err
 	}
 	for _, host := range site.Hosts {
-		c.ReportHost(c.now, state.HostNews{Name: host.Name, Incarnation: "simulated", Up: true})
+		c.ReportHost(c.now, state.HostNews{Name: host.Name, Incarnation: "simulated", Abilities: momapi.AllAbilities, Up: true})
 	}
 	return c, nil
 }

@@ -53,9 +53,9 @@ func (a *admission) admit(j *job.Job) error {
 		return nil // it was admitted and is paid for, and the scheduler applies the limits on running jobs
 	case a.door == doorRequeue:
 		a.leaveFullQueues(j)
-		return cmp.Or(a.checkStillWelcome(j), a.checkPayers(j), a.checkBudget(j))
+		return a.checkAgain(j)
 	case a.door == doorRun:
-		return cmp.Or(a.checkStillWelcome(j), a.checkPayers(j), a.checkBudget(j))
+		return a.checkAgain(j)
 	case a.door == doorRoute:
 		return a.chooseQueues(j)
 	case a.was != nil && a.was.State.Active():
@@ -68,6 +68,11 @@ func (a *admission) admit(j *job.Job) error {
 		return err
 	}
 	return a.checkStillWelcome(j)
+}
+
+// checkAgain is for a job that was admitted before, and is to have another run.
+func (a *admission) checkAgain(j *job.Job) error {
+	return cmp.Or(checkStored(j), a.checkStillWelcome(j), a.checkPayers(j), a.checkBudget(j))
 }
 
 // checkStillWelcome applies today's ACLs and maxima, so that qrerun cannot keep a job going that they would now refuse.

@@ -23,7 +23,7 @@ func editable(j *job.Job) *job.Job {
 func (s *State) applyAltered(now int64, j job.Job, admitted bool) {
 	was := s.Job(j.ID)
 	j.Spec, j.Run, j.Array, j.Modified = s.specs.share(j.Spec), was.Run, was.Array, now
-	s.watch(&j, was.Depend...)
+	s.watch(&j, was.Depend)
 	if j.Holds&^was.Holds&job.UnpaidHold != 0 {
 		s.mail(&j, 'a', j.Comment)
 	}
@@ -52,14 +52,12 @@ func (a *admission) alter(p *Proposal) (Admitted, error) {
 	if err != nil {
 		return Admitted{}, err
 	}
-	j, others, err := a.altered(was, p)
+	j, links, err := a.altered(was, p)
 	if err != nil {
 		return Admitted{}, err
 	}
-	for _, other := range others {
-		a.amend(a.now, *other)
-	}
 	a.store(j)
+	a.storeLinks(a.now, links)
 	return Admitted{ID: j.ID.On(a.name), Job: j, Warnings: a.warnings}, nil
 }
 
@@ -104,7 +102,7 @@ func names(settings []attr.Setting, name, key string) bool {
 
 var aboutFiles = []string{"Output_Path", "Error_Path", "Keep_Files", "Remove_Files", "Join_Path"}
 
-func (a *admission) altered(was *job.Job, p *Proposal) (j *job.Job, others []*job.Job, err error) {
+func (a *admission) altered(was *job.Job, p *Proposal) (j *job.Job, links []link, err error) {
 	a.was, a.elements = was, a.requeuedElements(was)
 	settings := p.settings
 	switch {
@@ -148,9 +146,9 @@ func (a *admission) altered(was *job.Job, p *Proposal) (j *job.Job, others []*jo
 		j.Comment = ""
 	}
 	if names(settings, "depend", "") {
-		others, err = a.link(a.caller, j)
+		links, err = a.resolveDependencies(a.caller, j)
 	}
-	return j, others, err
+	return j, links, err
 }
 
 // withRunningChanges returns a running job's requests in its other queues, with what qalter may change while it runs.

@@ -156,6 +156,19 @@ func (s *State) elementsAmong(array job.ID, indices job.Indices) (elements []*jo
 	return elements
 }
 
+// HoldArrayOf holds the array of an element, for a cause that would fail the start of all its elements in turn.
+func (s *State) HoldArrayOf(now int64, element job.ID, cause string) {
+	if !element.IsSubjob() {
+		return
+	}
+	array := *s.Job(element.Parent())
+	if array.Failures < mostFailedStarts {
+		array.Failures, array.Holds = mostFailedStarts, array.Holds|job.SystemHold
+		array.Comment = "Held, since its elements cannot start; fix the cause and run qrls: " + cause
+		s.amend(now, array)
+	}
+}
+
 // requeuedElements returns those elements of an array that have run, and wait again.
 func (s *State) requeuedElements(j *job.Job) []*job.Job {
 	if j.Array == nil {

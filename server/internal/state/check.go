@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/config"
 	selectspec "github.com/kerf-hpc/kerf/select"
-	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
 
 // check refuses an edit whose result could not work.
@@ -18,6 +18,9 @@ func (s *State) check(e *edit) error {
 		return errUpgrading("this setting")
 	}
 	next := s.config.with(e.change)
+	if err := e.checkSize(next); err != nil {
+		return err
+	}
 	if e.change.Server != nil {
 		if err := next.checkServer(); err != nil {
 			return err
@@ -45,11 +48,8 @@ func (s *State) check(e *edit) error {
 			return about(name, api.Errorf(api.UnknownQueue, "Unknown queue: there is no execution queue %+.80q", h.Node.Queue))
 		}
 	}
-	// Hosts may have left since the settings were made, and that must not block every later change.
-	if err := schedulable(next, merged(s.hosts, e.hosts)); err != nil {
-		if before := schedulable(s.config, s.hosts); before == nil || before.Error() != err.Error() {
-			return api.Errorf(api.BadValue, "Illegal attribute or resource value: %v", err)
-		}
+	if err := cmp.Or(e.checkReserves(next), e.checkQueuesHosts(), e.checkOwners(next)); err != nil {
+		return api.Errorf(api.BadValue, "Illegal attribute or resource value: %v", err)
 	}
 	return nil
 }
@@ -80,7 +80,7 @@ func (e *edit) checkRunningRules(queue *config.Queue) error {
 // checkDefaultPayers keeps each user's default_account and default_project to ones that exist.
 func (e *edit) checkDefaultPayers(next *Config) error {
 	users := e.change.Users
-	if e.Verb == api.Destroy {
+	if e.Verb == api.Destroy && len(e.change.Accounts)+len(e.change.Projects) > 0 {
 		users = next.Users
 	}
 	for _, user := range sortedValues(users) {
@@ -102,17 +102,6 @@ func (e *edit) warnOfFreeProjects(next *Config) {
 	if len(next.Projects) == 0 && slices.ContainsFunc(e.Settings, limitsProject) {
 		e.warn("any user can give any -P until a project is defined; bind them with: create project NAME users = USER,...")
 	}
-}
-
-func schedulable(c *Config, hosts map[string]*Host) error {
-	if len(hosts) == 0 {
-		return nil
-	}
-	var scheduled []sched.Host
-	for _, h := range sortedValues(hosts) {
-		scheduled = append(scheduled, c.scheduled(h))
-	}
-	return sched.Check(c.policy(), scheduled)
 }
 
 func (c *Config) checkServer() error {
@@ -169,18 +158,18 @@ func (s *State) checkQueue(next *Config, old, queue *config.Queue) error {
 }
 
 func (s *State) userOfQueue(name string) string {
-	for _, h := range sortedValues(s.hosts) {
-		if h.Node.Queue == name {
-			return "node " + h.Hardware.Name
+	for _, host := range s.sortedHostNames() {
+		if s.hosts[host].Node.Queue == name {
+			return "node " + host
 		}
+	}
+	if s.Counts(name).Total() == 0 && !s.holdsJobs(name) {
+		return ""
 	}
 	for j := range s.Jobs(0) {
 		if j.Queue == name || slices.Contains(j.Spec.Queues, name) {
 			return "job " + j.ID.On(s.name)
 		}
 	}
-	if s.holdsJobs(name) {
-		return "an element of an array"
-	}
-	return ""
+	return "an element of an array"
 }

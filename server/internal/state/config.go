@@ -37,7 +37,8 @@ type Config struct {
 }
 
 func (c *Config) with(change Objects) *Config {
-	next := &Config{Revision: c.Revision, Objects: Objects{
+	next := *c
+	next.Objects = Objects{
 		Server:       cmp.Or(change.Server, c.Server),
 		Queues:       merged(c.Queues, change.Queues),
 		Resources:    merged(c.Resources, change.Resources),
@@ -46,31 +47,46 @@ func (c *Config) with(change Objects) *Config {
 		Projects:     merged(c.Projects, change.Projects),
 		Users:        merged(c.Users, change.Users),
 		Reservations: merged(c.Reservations, change.Reservations),
-	}}
+	}
 	if change.Server != nil || change.Hooks != nil {
 		next.Revision++
 	}
-	next.Catalogue = selectspec.Builtin()
-	for _, def := range sortedValues(next.Resources) {
-		next.Catalogue = append(next.Catalogue, *def)
-	}
-	for _, hook := range sortedValues(next.Hooks) {
-		if hook.Enabled && len(hook.Source) > 0 {
-			next.HookList = append(next.HookList, *hook)
+	if change.Resources != nil || c.Catalogue == nil {
+		next.Catalogue = selectspec.Builtin()
+		for _, def := range sortedValues(next.Resources) {
+			next.Catalogue = append(next.Catalogue, *def)
 		}
 	}
-	slices.SortStableFunc(next.HookList, func(a, b config.Hook) int { return cmp.Compare(a.Order, b.Order) })
-	return next
+	if change.Hooks != nil {
+		next.HookList = enabledInOrder(next.Hooks)
+	}
+	return &next
+}
+
+func enabledInOrder(all map[string]*config.Hook) (enabled []config.Hook) {
+	for _, hook := range sortedValues(all) {
+		if hook.Enabled && len(hook.Source) > 0 {
+			enabled = append(enabled, *hook)
+		}
+	}
+	slices.SortStableFunc(enabled, func(a, b config.Hook) int { return cmp.Compare(a.Order, b.Order) })
+	return enabled
 }
 
 func merged[T any](objects, changes map[string]*T) map[string]*T {
 	if len(changes) == 0 {
 		return objects
 	}
-	result := make(map[string]*T, len(objects)+len(changes))
-	maps.Copy(result, objects)
-	maps.Copy(result, changes)
-	maps.DeleteFunc(result, func(_ string, object *T) bool { return object == nil })
+	result := map[string]*T{}
+	if len(objects) > 0 {
+		result = maps.Clone(objects)
+	}
+	for name, object := range changes {
+		result[name] = object
+		if object == nil {
+			delete(result, name)
+		}
+	}
 	return result
 }
 
@@ -90,7 +106,15 @@ func (s *State) applyObjects(now int64, change Objects) {
 			delete(s.spent, name)
 		}
 	}
-	s.sched.Configure(now, s.config.policy())
+	for name, queue := range change.Queues {
+		if queue == nil {
+			s.forgetQueue(name)
+		}
+	}
+	if change.Accounts != nil || change.Projects != nil {
+		s.rosters = nil
+	}
+	s.sched.Configure(now, s.config.policy(change))
 	if !slices.Equal(before.Server.Reserve, s.config.Server.Reserve) {
 		for _, host := range sortedValues(s.hosts) {
 			s.sched.SetHost(now, s.config.scheduled(host))
@@ -99,6 +123,13 @@ func (s *State) applyObjects(now int64, change Objects) {
 	for _, id := range slices.Sorted(maps.Keys(change.Reservations)) {
 		s.applyReservation(now, before.Reservations[id], change.Reservations[id])
 	}
+}
+
+func (s *State) forgetQueue(name string) {
+	delete(s.counts, name)
+	delete(s.assigned, name)
+	delete(s.routing.untried, name)
+	s.out.GoneQueues = append(s.out.GoneQueues, name)
 }
 
 // LogLevel returns what every daemon logs.

@@ -123,7 +123,7 @@ func (s *State) release(now int64, j job.Job, holds job.Holds) error {
 	}
 	j.RetryAt = 0
 	if holds&job.SystemHold != 0 && j.Holds&job.SystemHold == 0 && j.Blocked() {
-		j.Depend = nil
+		j.Depend = s.onlyRivalry(j.ID)
 	}
 	if j.Holds &^= holds; j.Holds == 0 && j.State == job.Held && j.Array == nil {
 		j.Comment = ""

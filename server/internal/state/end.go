@@ -24,6 +24,7 @@ type Outcome struct {
 	Comment string    `cbor:"6,keyasint,omitempty"`
 	Heeded  bool      `cbor:"7,keyasint,omitempty"` // it ended because of its Stop, not before it
 	Retry   bool      `cbor:"8,keyasint,omitempty"` // it could not start, and another attempt may
+	Spent   bool      `cbor:"-"`                    // its host had used the run's number before a restore, which is no failure of the job
 }
 
 type fate uint8
@@ -43,6 +44,7 @@ type runEnd struct {
 
 // EndRun frees a run's resources, and finishes or requeues its job.
 func (s *State) EndRun(now int64, outcome Outcome) {
+	defer job.Blame(outcome.ID)
 	j, fate := s.Job(outcome.ID), finished
 	order := j.Run.Stop
 	switch stopped := order != nil && (outcome.Heeded || outcome.Retry); {
@@ -50,10 +52,14 @@ func (s *State) EndRun(now int64, outcome Outcome) {
 		fate, outcome.Comment = requeued, order.Comment
 	case stopped && order.Cause == job.HostFailed:
 		outcome.Status, outcome.Comment = job.ExitHostLost, order.Comment
+	case stopped && order.Cause == job.OverTime:
+		outcome.Status, outcome.Comment = job.ExitOverTime, order.Comment
 	case stopped:
 		fate, outcome.Comment = deleted, order.Comment
 	case j.Run.Vetting && outcome.Retry:
 		fate = refused
+	case outcome.Retry && outcome.Spent && j.Spec.Terminal == nil:
+		fate = requeued
 	case outcome.Retry && j.Spec.Terminal == nil:
 		fate = retried
 	}

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"cmp"
+
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 	"github.com/kerf-hpc/kerf/server/internal/report"
@@ -33,6 +35,8 @@ type Event struct {
 	Retired   string           `cbor:"22,keyasint,omitempty" since:"2"` // a host that is removed, and keeps its settings
 	Numbered  uint64           `cbor:"23,keyasint,omitempty" since:"2"` // a job number that has been used
 	Restored  int64            `cbor:"24,keyasint,omitempty" since:"2"`
+	Linked    *link            `cbor:"25,keyasint,omitempty" since:"2"`
+	Discarded *discard         `cbor:"26,keyasint,omitempty" since:"2"`
 }
 
 // Blob is a script or an environment.
@@ -53,6 +57,18 @@ func (s *State) emit(event Event) {
 func (s *State) journal(event Event) {
 	s.time = event.Time
 	s.out.Events = append(s.out.Events, event)
+	s.out.bytes += event.bulk()
+}
+
+// bulk returns about how many bytes an event takes, where that can be many.
+func (e *Event) bulk() int {
+	if j := cmp.Or((*job.Job)(e.Submitted), e.Altered, e.Amended); j != nil {
+		return j.Bulk() + 32*len(j.Spec.Select)
+	}
+	if e.Blob != nil {
+		return len(e.Blob.Content)
+	}
+	return 0
 }
 
 // Replay folds in events from the journal. Each must do what it did for the leader that wrote it,
@@ -66,8 +82,20 @@ func (s *State) Replay(format int, events []Event) {
 
 // Apply folds in an event.
 func (s *State) Apply(e Event) {
-	now := e.Time
-	s.time = now
+	s.time = e.Time
+	id := e.subject()
+	if id != nil {
+		defer job.Blame(*id)
+	}
+	switch {
+	case id == nil || !s.discarded(*id) || e.Discarded != nil:
+		s.fold(e.Time, e)
+	case e.Submitted != nil:
+		s.bury((*job.Job)(e.Submitted))
+	}
+}
+
+func (s *State) fold(now int64, e Event) {
 	switch {
 	case e.Founded != "":
 		s.name = e.Founded
@@ -113,6 +141,10 @@ func (s *State) Apply(e Event) {
 		s.seeded = s.seeded.With(e.Covered)
 	case e.Reserved != nil:
 		s.applyReservationStep(now, *e.Reserved)
+	case e.Linked != nil:
+		s.applyLinked(now, *e.Linked)
+	case e.Discarded != nil:
+		s.applyDiscarded(now, *e.Discarded)
 	case e.Retired != "":
 		s.applyRetired(now, e.Retired)
 	case e.Numbered != 0:
@@ -129,9 +161,13 @@ func (s *State) Apply(e Event) {
 func (s *State) Seeded() report.Coverage { return s.seeded }
 
 // Seed adds use from before this server to fairshare.
-func (s *State) Seed(now int64, past []report.PastUse, covered report.Coverage) {
+func (s *State) Seed(now int64, past []report.PastUse, covered report.Coverage) error {
+	if s.inFormat1() {
+		return errUpgrading("seeding fairshare")
+	}
 	s.emit(Event{Time: now, Covered: covered})
 	if len(past) > 0 {
 		s.emit(Event{Time: now, Seeded: past})
 	}
+	return nil
 }

@@ -56,7 +56,7 @@ func (s *State) force(now int64, caller Caller, name, where string) error {
 // free lifts all that keeps a job from running, just before its forced start.
 func (s *State) free(id job.ID) *job.Job {
 	j := *s.Job(id)
-	j.State, j.Holds, j.Depend, j.Failures, j.Eligible = job.Queued, 0, nil, 0, cmp.Or(j.Eligible, s.time)
+	j.State, j.Holds, j.Depend, j.Failures, j.Eligible = job.Queued, 0, s.onlyRivalry(id), 0, cmp.Or(j.Eligible, s.time)
 	s.put(&j)
 	return &j
 }

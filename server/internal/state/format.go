@@ -40,6 +40,9 @@ func asFormat1(e Event) Event {
 		e.Objects = &Objects{Queues: map[string]*config.Queue{id: step.Queue}, Reservations: map[string]*Reservation{id: step.Reservation}}
 	}
 	e = withoutNewKeys(e)
+	if e.Stopped != nil && e.Stopped.Stop.Cause == job.OverTime {
+		e.Stopped.Stop.Cause = job.Reclaimed // which, like it, ends the job
+	}
 	if e.Submitted != nil {
 		fitFormat1((*job.Job)(e.Submitted))
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/directive"
+	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/vnode"
 )
 
@@ -19,7 +20,7 @@ func (s *State) Found(now int64, name, qmgr string, hosts []vnode.Host) (warning
 	// The defaults are stored, so that a later version's do not change this cluster.
 	s.emit(Event{Time: now, Objects: &Objects{Server: s.config.Server}})
 	for _, hardware := range hosts {
-		s.putHost(now, Host{Hardware: hardware, Down: true, Changed: now})
+		s.putHost(now, Host{Hardware: hardware, Down: true, Changed: now, Abilities: momapi.AllAbilities})
 	}
 	createsQueue := func(statement directive.Statement) bool {
 		return statement.Directive.Verb == api.Create && statement.Directive.Object == api.Queue
@@ -40,7 +41,7 @@ func (s *State) Configure(now int64, qmgr string) (warnings []string, err error)
 		case statement.Err != nil:
 			err = statement.Err
 		case verb == api.Create || verb == api.Set || verb == api.Destroy || verb == api.Import && statement.Directive.Content != nil:
-			managed, err = s.Manage(now, Caller{Access: attr.Manager}, statement.Directive)
+			managed, err = s.manageAsTyped(now, statement.Directive)
 		default:
 			err = fmt.Errorf("only create, set, unset and delete belong here; give %s to qmgr once the cluster is up", verb)
 		}
@@ -50,4 +51,13 @@ func (s *State) Configure(now int64, qmgr string) (warnings []string, err error)
 		warnings = append(warnings, managed.Warnings...)
 	}
 	return warnings, nil
+}
+
+func (s *State) manageAsTyped(now int64, directive api.Directive) (managed api.Managed, err error) {
+	if directive.Object == api.Node || directive.Object == api.Vnode {
+		if directive.Names, err = ExpandNodeNames(directive.Names); err != nil {
+			return managed, err
+		}
+	}
+	return s.Manage(now, Caller{Access: attr.Manager}, directive)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/internal/hookrun"
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -40,7 +41,7 @@ func newCluster(t testing.TB, qmgr string) *cluster {
 	c.must(err)
 	c.qmgr(qmgr)
 	for _, host := range hosts {
-		c.ReportHost(c.now, HostNews{Name: host.Name, Incarnation: "first", Up: true})
+		c.ReportHost(c.now, HostNews{Name: host.Name, Incarnation: "first", Abilities: momapi.AllAbilities, Up: true})
 	}
 	return c
 }

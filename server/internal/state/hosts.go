@@ -55,6 +55,14 @@ func (s *State) Host(name string) *Host { return s.hosts[name] }
 // Hosts yields every host, in no order.
 func (s *State) Hosts() iter.Seq2[string, *Host] { return maps.All(s.hosts) }
 
+// sortedHostNames returns a list that must not be changed.
+func (s *State) sortedHostNames() []string {
+	if s.hostOrder == nil {
+		s.hostOrder = slices.Sorted(maps.Keys(s.hosts))
+	}
+	return s.hostOrder
+}
+
 // Locate returns the host of a host's or a vnode's name, and the vnode's index or momapi.WholeHost.
 func (s *State) Locate(name string) (*Host, int, error) {
 	hostName, number, isVnode := strings.Cut(name, "[")
@@ -81,6 +89,9 @@ func (s *State) findHost(typed string) *Host {
 
 func (s *State) applyHosts(now int64, hosts map[string]*Host) {
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		if s.hosts[name] == nil || hosts[name] == nil {
+			s.hostOrder = nil
+		}
 		key := hostname.Key(name)
 		s.hostNames[key] = slices.DeleteFunc(s.hostNames[key], func(known string) bool { return known == name })
 		if h := hosts[name]; h != nil {
@@ -106,6 +117,19 @@ func (s *State) putHost(now int64, h Host) {
 	}
 	if !reflect.DeepEqual(&h, s.hosts[h.Hardware.Name]) {
 		s.emit(Event{Time: now, Hosts: map[string]*Host{h.Hardware.Name: &h}})
+	}
+}
+
+// hostsPerEvent keeps an event far below the size of a record.
+const hostsPerEvent = 256
+
+func (s *State) putHosts(now int64, hosts map[string]*Host) {
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(hosts)), hostsPerEvent) {
+		some := map[string]*Host{}
+		for _, name := range names {
+			some[name] = hosts[name]
+		}
+		s.emit(Event{Time: now, Hosts: some})
 	}
 }
 

@@ -52,7 +52,7 @@ func (s *State) Manage(now int64, caller Caller, directive api.Directive) (api.M
 	}
 	before := s.config
 	if e.hosts != nil {
-		s.emit(Event{Time: now, Hosts: e.hosts})
+		s.putHosts(now, e.hosts)
 	} else {
 		s.emit(Event{Time: now, Objects: &e.change})
 	}
@@ -111,6 +111,9 @@ func editAll[T any](e *edit, existing map[string]*T, table attr.Table[T], fresh 
 		names = slices.Sorted(maps.Keys(existing))
 	} else if len(names) == 0 {
 		return nil, api.Errorf(api.InvalidRequest, "Invalid request: name the %s", e.Object)
+	}
+	if err := e.checkEdits(len(names)); err != nil {
+		return nil, err
 	}
 	changed := map[string]*T{}
 	for _, name := range names {

@@ -16,22 +16,28 @@ import (
 // foundResources are those that a MOM finds, and no admin sets.
 var foundResources = []string{"ncpus", "ngpus", "mem", "vmem", "gpu_model", "gpu_mem", "host", "vnode", "arch"}
 
-// NodeNames expands "@default" and ranges of hosts. The name of a vnode, such as gpu1[0], stays as it is.
-func (s *State) NodeNames(names []string) (expanded []string) {
-	for _, name := range names {
-		if name == allNames {
-			expanded = append(expanded, slices.Sorted(maps.Keys(s.hosts))...)
-			continue
-		}
-		name, _, _ = strings.Cut(name, "@")
-		_, _, unknown := s.Locate(name)
-		if ranged, err := vnode.ExpandNames(name); unknown != nil && err == nil && len(ranged) > 1 {
-			expanded = append(expanded, ranged...)
-		} else {
-			expanded = append(expanded, name)
-		}
+// ExpandNodeNames expands ranges of hosts. The state's methods take names only in this form, since expanding can be slow.
+func ExpandNodeNames(typed []string) ([]string, error) {
+	if slices.Contains(typed, allNames) {
+		return []string{allNames}, nil
 	}
-	return expanded
+	bare := make([]string, len(typed))
+	for i, name := range typed {
+		bare[i], _, _ = strings.Cut(name, "@")
+	}
+	names, err := vnode.ExpandEach(bare)
+	if err != nil {
+		return nil, tooLarge("%v", err)
+	}
+	return names, nil
+}
+
+// NodeNames returns the hosts and vnodes that expanded names stand for. The list must not be changed.
+func (s *State) NodeNames(names []string) []string {
+	if slices.Contains(names, allNames) {
+		return s.sortedHostNames()
+	}
+	return names
 }
 
 func (e *edit) editNodes() error {
@@ -39,7 +45,11 @@ func (e *edit) editNodes() error {
 		return api.Errorf(api.InvalidRequest, "Invalid request: name the node")
 	}
 	e.Object, e.hosts = api.Node, map[string]*Host{}
-	for _, name := range e.state.NodeNames(e.Names) {
+	names := e.state.NodeNames(e.Names)
+	if err := e.checkEdits(len(names)); err != nil {
+		return err
+	}
+	for _, name := range names {
 		stored, index, err := e.state.Locate(name)
 		if err != nil && e.Verb == api.Create {
 			return about(name, api.Errorf(api.UnknownNode, "a host adds itself: run kerf token mom here, and kerf mom --join TOKEN on it"))

@@ -72,6 +72,9 @@ func (c *Config) translateNodes(nodes string) (selectText, place string, err err
 	}
 	var terms []string
 	for part := range strings.SplitSeq(nodes, "+") {
+		if strings.Count(part, ":") > len(c.Catalogue) || len(terms) == selectspec.MaxTerms {
+			return "", "", fmt.Errorf("it names a resource twice for one node, or has over %d parts", selectspec.MaxTerms)
+		}
 		term := "1"
 		for i, word := range strings.Split(part, ":") {
 			name, value, valued := strings.Cut(strings.TrimSpace(word), "=")

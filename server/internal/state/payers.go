@@ -32,19 +32,17 @@ func rosterOf[T any](kind, option string, objects map[string]*T, members func(*T
 
 // rosters are made when a job first needs them, so that loading many accounts does not make them for each.
 type rosters struct {
-	of                 *Config
 	accounts, projects *roster
 }
 
 func (s *State) roster() *rosters {
-	if c := s.config; s.rosters.of != c {
-		s.rosters = rosters{
-			of:       c,
+	if c := s.config; s.rosters == nil {
+		s.rosters = &rosters{
 			accounts: rosterOf("account", "-A", c.Accounts, func(a *config.Account) config.Members { return a.Users }),
 			projects: rosterOf("project", "-P", c.Projects, func(p *config.Project) config.Members { return p.Users }),
 		}
 	}
-	return &s.rosters
+	return s.rosters
 }
 
 // choose returns the name that a user gave, or else their default, or the one that lists them, or "".

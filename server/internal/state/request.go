@@ -8,7 +8,6 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/config"
 	"github.com/kerf-hpc/kerf/internal/job"
-	"github.com/kerf-hpc/kerf/internal/momapi"
 	selectspec "github.com/kerf-hpc/kerf/select"
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
@@ -42,8 +41,8 @@ func (s *State) complete(spec job.Spec, queue *config.Queue) (*job.Spec, error) 
 	if err != nil {
 		return nil, err
 	}
-	if ranks(spec.Select) > momapi.MaxRanks {
-		return nil, badResource("select", "a job has at most %d ranks; lower mpiprocs", momapi.MaxRanks)
+	if err := checkSelect(&spec); err != nil {
+		return nil, err
 	}
 	if queue.WholeVnodes {
 		spec.Resources = listed
@@ -57,13 +56,6 @@ func (s *State) complete(spec job.Spec, queue *config.Queue) (*job.Spec, error) 
 	totals = totals.With("nodect", selectspec.Count(int64(spec.Select.Chunks())))
 	spec.Resources = totals.WithDefaults(listed).WithDefaults(s.config.jobDefaults(listed, queue)).Sorted()
 	return &spec, checkValues(spec.Resources)
-}
-
-func ranks(chunks selectspec.Select) (total int) {
-	for _, term := range chunks {
-		total += term.Count * min(term.Ranks(), momapi.MaxRanks+1)
-	}
-	return total
 }
 
 // chunks sets a job's Select and Place, and returns what it asked for with both as Resource_List shows them.

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -84,7 +85,7 @@ func (s *State) applyReservation(now int64, was, r *Reservation) {
 		s.sched.RemoveReservation(now, was.ID)
 		return
 	}
-	s.lastSeq = max(s.lastSeq, r.Seq)
+	s.lastSeq, s.reservationsDue = max(s.lastSeq, r.Seq), min(s.reservationsDue, r.due())
 	s.sched.SetReservation(now, r.scheduled())
 }
 
@@ -132,10 +133,22 @@ func (s *State) applyReservationStep(now int64, step reservationStep) {
 	}
 }
 
-func (r *Reservation) overlaps(other *Reservation) bool {
-	hosts := other.Placement.Hosts()
-	return r.Start < other.End && other.Start < r.End &&
-		slices.ContainsFunc(r.Placement.Hosts(), func(host string) bool { return slices.Contains(hosts, host) })
+// overlapping returns those of some reservations that have one of r's hosts at the same time.
+func (r *Reservation) overlapping(others []*Reservation) (found []*Reservation) {
+	hosts := set[string]{}
+	for _, chunk := range r.Placement {
+		hosts[chunk.Host] = struct{}{}
+	}
+	shared := func(chunk vnode.Chunk) bool {
+		_, has := hosts[chunk.Host]
+		return has
+	}
+	for _, other := range others {
+		if r.Start < other.End && other.Start < r.End && slices.ContainsFunc(other.Placement, shared) {
+			found = append(found, other)
+		}
+	}
+	return found
 }
 
 func (s *State) reservation(name string) (*Reservation, error) {
@@ -179,9 +192,13 @@ func (s *State) close(now int64, r Reservation, requestor string) {
 	r.Closed, r.ChargedUntil = true, min(now, r.End)
 	queue.Enabled, queue.Started = false, false
 	s.emit(Event{Time: now, Reserved: &reservationStep{&r, &queue, requestor}})
+	if s.Counts(r.ID).Total() == 0 && !s.holdsJobs(r.ID) {
+		return
+	}
+	inside := func(j *job.Job) bool { return j != nil && (j.Queue == r.ID || slices.Contains(j.Spec.Queues, r.ID)) }
 	for j := range s.jobs.freeze().all {
-		if j = s.Job(j.ID); j != nil && (j.Queue == r.ID || slices.Contains(j.Spec.Queues, r.ID)) {
-			s.evict(now, j, r.ID, cause)
+		if inside(j) && inside(s.Job(j.ID)) { // evicting one may have changed the next
+			s.evict(now, s.Job(j.ID), r.ID, cause)
 		}
 	}
 }
@@ -199,7 +216,19 @@ func (s *State) evict(now int64, j *job.Job, queue, cause string) {
 
 // advanceReservations begins and ends those whose time has come, and removes those that have no job left.
 func (s *State) advanceReservations(now int64) {
-	for _, r := range sortedValues(s.config.Reservations) {
+	if now < s.reservationsDue {
+		return
+	}
+	var due []*Reservation
+	s.reservationsDue = math.MaxInt64
+	for _, r := range s.config.Reservations {
+		if r.due() <= now {
+			due = append(due, r)
+		}
+		s.reservationsDue = min(s.reservationsDue, r.due())
+	}
+	slices.SortFunc(due, bySeq)
+	for _, r := range due {
 		s.begin(now, r)
 		if !r.Closed && r.End <= now {
 			s.close(now, *s.config.Reservations[r.ID], "")
@@ -209,6 +238,19 @@ func (s *State) advanceReservations(now int64) {
 		}
 	}
 }
+
+// due returns when a reservation next needs looking at. One that is closed does until its jobs have gone.
+func (r *Reservation) due() int64 {
+	switch {
+	case r.Closed:
+		return 0
+	case r.Begun:
+		return r.End
+	}
+	return r.Start
+}
+
+func bySeq(a, b *Reservation) int { return cmp.Compare(a.Seq, b.Seq) }
 
 func (s *State) holdsJobs(queue string) bool {
 	for h := range s.holdings {

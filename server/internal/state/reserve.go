@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -44,6 +45,9 @@ func (a *admission) reserve(p *Proposal) (Admitted, error) {
 	}
 	if err := attr.CheckText(request.Name + request.Account + request.Project + strings.Join(request.Users, "")); err != nil {
 		return Admitted{}, api.Errorf(api.BadValue, "Illegal attribute or resource value: %v", err)
+	}
+	if len(a.config.Reservations) >= mostReservations {
+		return Admitted{}, tooLarge("a server has at most %d reservations; delete some with pbs_rdel", mostReservations)
 	}
 	r := &Reservation{Seq: a.nextSeq(), Name: request.Name, Created: a.now, Start: max(request.Start, a.now), End: request.End, Spec: a.specFor(a.caller)}
 	var err error
@@ -153,10 +157,10 @@ func (a *admission) claimHosts(r *Reservation, request *api.Reservation) error {
 	for _, j := range a.sorted(hit) {
 		a.warn("job %s may still be running then", j.ID.On(a.name))
 	}
-	for _, other := range sortedValues(a.config.Reservations) {
-		if other.overlaps(r) {
-			a.warn("reservation %s.%s lies on those hosts then", other.ID, a.name)
-		}
+	others := r.overlapping(slices.Collect(maps.Values(a.config.Reservations)))
+	slices.SortFunc(others, bySeq)
+	for _, other := range others {
+		a.warn("reservation %s.%s lies on those hosts then", other.ID, a.name)
 	}
 	return nil
 }

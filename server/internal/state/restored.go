@@ -14,17 +14,22 @@ func (s *State) SkipJobNumbers(now int64, used uint64) {
 	}
 }
 
-// NoteRestore records, once, that the cluster was brought back from a backup at some time.
-func (s *State) NoteRestore(now, at int64) {
-	if at > s.restored && !s.inFormat1() {
-		s.emit(Event{Time: now, Restored: at})
+// NoteRestore records, once, that the cluster was brought back from a backup at some time. It reports whether that is news.
+func (s *State) NoteRestore(now, at int64) bool {
+	if at <= s.restored || s.inFormat1() {
+		return false
 	}
+	s.emit(Event{Time: now, Restored: at})
+	return true
 }
 
 // applyRestored marks the runs that the backup had. Their hosts have gone on without this state.
 func (s *State) applyRestored(now, at int64) {
 	s.restored = at
 	for _, active := range s.Active() {
+		if active.Run.Vetting {
+			continue // no host had heard of it
+		}
 		j := s.revise(now, active.ID)
 		j.Run.FromBackup = true
 		j.Run.Revision += revisionLeap

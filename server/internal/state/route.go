@@ -100,7 +100,7 @@ func (s *State) routeWaiting(now int64) {
 	for _, id := range ready {
 		j := s.Job(id)
 		switch {
-		case j == nil || j.Holds != 0 || !s.config.Queues[j.Queue].Routes():
+		case j == nil || j.Holds != 0 || s.suspected(id) || !s.config.Queues[j.Queue].Routes():
 		case refused != nil && j.Spec == refused.Spec && j.Queue == refused.Queue && weight(j) == weight(refused), !s.passOn(now, j):
 			refused, s.routing.refused[id] = j, struct{}{}
 		}
@@ -109,6 +109,7 @@ func (s *State) routeWaiting(now int64) {
 
 // passOn moves a job out of a routing queue, or holds it. It reports false if the job must wait.
 func (s *State) passOn(now int64, waiting *job.Job) bool {
+	defer job.Blame(waiting.ID)
 	a := &admission{State: s, door: doorRoute, now: now, was: waiting, elements: s.requeuedElements(waiting)}
 	j := editable(waiting)
 	switch err := a.admit(j); {

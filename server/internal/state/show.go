@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -28,12 +29,11 @@ func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.Objec
 	case api.Node, api.Vnode:
 		s.listNodes(now, caller, &page, query)
 	case api.Queue:
-		assigned := s.assigned()
 		list(&page, query, c.Queues, func(q *config.Queue) attr.List {
 			if r := c.Reservations[q.Reservation]; r != nil && !s.showsReservation(caller, r) {
 				return nil
 			}
-			return s.showQueue(q, assigned[q.Name], query.Settable)
+			return s.showQueue(q, query.Settable)
 		})
 	case api.Resource:
 		list(&page, query, c.resourcesNamed(query.Names), shown(config.ResourceAttributes))
@@ -59,7 +59,7 @@ func (s *State) List(now int64, caller Caller, query api.ObjectQuery) (api.Objec
 			return shown(config.UserAttributes)(u)
 		})
 	case api.Resv:
-		s.listReservations(now, caller, &page, query.Names)
+		s.listReservations(now, caller, &page, query)
 	default:
 		return page, api.Errorf(api.InvalidRequest, "Invalid request: there is no list of %+.40q", query.Object)
 	}
@@ -70,25 +70,51 @@ func shown[T any](table attr.Table[T]) func(*T) attr.List {
 	return func(object *T) attr.List { return table.Show(object, attr.List{}) }
 }
 
+const (
+	// objectsPerPage bounds how long one page keeps the loop.
+	objectsPerPage  = 512
+	mostSuggestions = 4
+)
+
+// onPage returns the names that a page has, and sets the cursor of the next. That is a position in names that were asked
+// for, and otherwise the next name, which holds its place while objects come and go.
+func onPage(page *api.ObjectPage, query api.ObjectQuery, most int, all func() []string) []string {
+	if len(query.Names) > 0 {
+		from, _ := strconv.Atoi(query.Cursor)
+		from = min(max(from, 0), len(query.Names))
+		to := min(from+most, len(query.Names))
+		if to < len(query.Names) {
+			page.Cursor = strconv.Itoa(to)
+		}
+		return query.Names[from:to]
+	}
+	names := all()
+	from, _ := slices.BinarySearch(names, query.Cursor)
+	names = names[from:]
+	if len(names) > most {
+		names, page.Cursor = names[:most], names[most]
+	}
+	return names
+}
+
 // list adds the named objects to a page, or all. An object for which show returns nil is left out.
 func list[T any](page *api.ObjectPage, query api.ObjectQuery, objects map[string]*T, show func(*T) attr.List) {
-	all, names := slices.Sorted(maps.Keys(objects)), query.Names
-	if len(names) == 0 {
-		names = all
-	}
-	var visible []string // for suggestions, which must not give away what is left out
-	for _, name := range names {
+	all := func() []string { return slices.Sorted(maps.Keys(objects)) }
+	for _, name := range onPage(page, query, objectsPerPage, all) {
 		name = withoutServer(query.Object, name)
 		var attrs attr.List
 		if object := objects[name]; object != nil {
 			attrs = show(object)
 		}
-		if attrs != nil {
+		switch {
+		case attrs != nil:
 			page.Records = append(page.Records, attr.Record{Name: name, Attrs: attrs})
-		} else if len(query.Names) > 0 {
-			if len(page.Errors) == 0 {
-				visible = slices.DeleteFunc(all, func(name string) bool { return show(objects[name]) == nil })
-			}
+		case len(query.Names) == 0:
+		case len(objects) > objectsPerPage || len(page.Errors) >= mostSuggestions:
+			page.Errors = append(page.Errors, api.AsError(unknownObject(query.Object, name, nil)))
+		default:
+			// A suggestion must not give away what is left out.
+			visible := slices.DeleteFunc(all(), func(name string) bool { return show(objects[name]) == nil })
 			page.Errors = append(page.Errors, api.AsError(unknownObject(query.Object, name, visible)))
 		}
 	}
@@ -109,20 +135,6 @@ func (c Counts) show(out *attr.List) {
 	out.AddNumber("total_jobs", int64(c.Total()))
 	out.AddText("state_count", fmt.Sprintf("Transit:0 Queued:%d Held:%d Waiting:%d Running:%d Exiting:%d Begun:%d ",
 		c.Queued, c.Held, c.Waiting, c.Running, c.Exiting, c.Begun))
-}
-
-// assigned returns what running jobs hold in each queue, and under "" in all.
-func (s *State) assigned() map[string]selectspec.Resources {
-	sums := map[string]selectspec.Resources{}
-	for id := range s.active {
-		j := s.Job(id)
-		for _, resource := range j.Spec.HeldResources(j.Held()).Without("vmem").WithDefaults(j.Spec.Resources) {
-			if def, _ := s.config.Catalogue.Find(resource.Name); def.Consumable || def.Name == "nodect" || def.Name == "mpiprocs" {
-				sums[""], sums[j.Queue] = plus(sums[""], resource), plus(sums[j.Queue], resource)
-			}
-		}
-	}
-	return sums
 }
 
 // plus adds to a list in place.
@@ -146,7 +158,7 @@ func (s *State) showServer(settable bool) attr.List {
 	out = append(out, settings[0])
 	s.Counts("").show(&out)
 	out = append(out, settings[1:]...)
-	out.AddResources("resources_assigned", s.assigned()[""].Sorted())
+	out.AddResources("resources_assigned", s.assignedIn(""))
 	out.AddText("pbs_version", version.PBS)
 	return out
 }
@@ -158,7 +170,7 @@ func (c *Config) showSched() attr.List {
 	})
 }
 
-func (s *State) showQueue(queue *config.Queue, assigned selectspec.Resources, settable bool) attr.List {
+func (s *State) showQueue(queue *config.Queue, settable bool) attr.List {
 	settings := config.QueueAttributes.Show(queue, nil)
 	if settable && queue.Reservation != "" {
 		return nil
@@ -171,7 +183,7 @@ func (s *State) showQueue(queue *config.Queue, assigned selectspec.Resources, se
 	out := slices.Clone(settings[:first])
 	s.Counts(queue.Name).show(&out)
 	out = append(out, settings[first:last]...)
-	out.AddResources("resources_assigned", assigned.Sorted())
+	out.AddResources("resources_assigned", s.assignedIn(queue.Name))
 	return append(out, settings[last:]...)
 }
 

@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -18,15 +17,7 @@ import (
 const hostsPerPage = 64
 
 func (s *State) listNodes(now int64, caller Caller, page *api.ObjectPage, query api.ObjectQuery) {
-	names := s.NodeNames(query.Names)
-	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(s.hosts))
-		from, _ := slices.BinarySearch(names, query.Cursor)
-		if names = names[from:]; len(names) > hostsPerPage {
-			names, page.Cursor = names[:hostsPerPage], names[hostsPerPage]
-		}
-	}
-	for _, name := range names {
+	for _, name := range onPage(page, query, hostsPerPage, s.sortedHostNames) {
 		h, index, err := s.Locate(name)
 		switch {
 		case err != nil:

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,9 +10,25 @@ import (
 	"github.com/kerf-hpc/kerf/internal/attr"
 )
 
-func (s *State) listReservations(now int64, caller Caller, page *api.ObjectPage, names []string) {
+const reservationsPerPage, numberWidth = 128, 20
+
+// numberedReservations names those that a caller may see, each after a number of one width, so that they sort as they were made.
+func (s *State) numberedReservations(caller Caller) (names []string) {
+	for _, r := range s.config.Reservations {
+		if !r.Closed && s.showsReservation(caller, r) {
+			names = append(names, fmt.Sprintf("%0*d%s", numberWidth, r.Seq, r.ID))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (s *State) listReservations(now int64, caller Caller, page *api.ObjectPage, query api.ObjectQuery) {
 	var chosen []*Reservation
-	for _, name := range names {
+	for _, name := range onPage(page, query, reservationsPerPage, func() []string { return s.numberedReservations(caller) }) {
+		if len(query.Names) == 0 {
+			name = name[numberWidth:]
+		}
 		r, err := s.reservation(name)
 		if err == nil && !s.showsReservation(caller, r) {
 			err = about(name, api.Errorf(api.Unauthorized, "Unauthorized Request: the reservation is not yours"))
@@ -22,15 +39,17 @@ func (s *State) listReservations(now int64, caller Caller, page *api.ObjectPage,
 			chosen = append(chosen, r)
 		}
 	}
-	if len(names) == 0 {
-		chosen = slices.DeleteFunc(sortedValues(s.config.Reservations), func(r *Reservation) bool { return r.Closed || !s.showsReservation(caller, r) })
-		slices.SortFunc(chosen, func(a, b *Reservation) int { return cmp.Compare(a.Seq, b.Seq) })
+	var maintenance []*Reservation
+	for _, r := range s.config.Reservations {
+		if r.Maintenance {
+			maintenance = append(maintenance, r)
+		}
 	}
 	for _, r := range chosen {
 		var out attr.List
 		out.AddText("Reserve_Name", cmp.Or(r.Name, "NULL"))
 		out.AddText("Reserve_Owner", r.Spec.User+"@"+r.Spec.Host)
-		name, substate := s.reservationState(now, r)
+		name, substate := s.reservationState(now, r, maintenance)
 		out.AddText("reserve_state", name)
 		out.AddNumber("reserve_substate", substate)
 		out.AddTime("reserve_start", r.Start)
@@ -57,11 +76,9 @@ func (s *State) showsReservation(caller Caller, r *Reservation) bool {
 }
 
 // reservationState returns PBS's name and number for how a reservation stands.
-func (s *State) reservationState(now int64, r *Reservation) (string, int64) {
-	for _, other := range s.config.Reservations {
-		if other.Maintenance && !r.Maintenance && other.overlaps(r) {
-			return "RESV_IN_CONFLICT", 12
-		}
+func (s *State) reservationState(now int64, r *Reservation, maintenance []*Reservation) (string, int64) {
+	if !r.Maintenance && len(r.overlapping(maintenance)) > 0 {
+		return "RESV_IN_CONFLICT", 12
 	}
 	for _, chunk := range r.Placement {
 		for _, slice := range chunk.Slices {

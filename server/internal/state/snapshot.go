@@ -86,6 +86,8 @@ func (s Snapshot) Write(w io.Writer) error {
 
 // Stored is a snapshot that is being read.
 type Stored struct {
+	Suspects Suspects // for the state that Load makes
+
 	format  int
 	head    header
 	decoder *cbor.Decoder
@@ -123,7 +125,7 @@ func (stored *Stored) Jobs(yield func(job.List, error) bool) {
 // Load makes a state of what Jobs yields.
 func (stored *Stored) Load(jobs iter.Seq2[job.List, error]) (*State, error) {
 	s := fromHeader(stored.head)
-	s.format = stored.format
+	s.format, s.Suspects = stored.format, stored.Suspects
 	s.sched.Expect(stored.head.Jobs)
 	for list, err := range jobs {
 		if err != nil {
@@ -168,16 +170,25 @@ func (s *State) loadJobs(list job.List) {
 			shared[j.Spec] = s.specs.share(j.Spec)
 		}
 		j.Spec = shared[j.Spec]
-		s.put(j)
-		s.watch(j)
-		if !j.State.Active() {
-			s.offer(s.time, j)
-			continue
-		}
-		s.sched.Adopt(s.time, s.candidate(j), 0, j.Run.Placement, j.Run.Started, j.Run.Paused)
-		if j.Run.Walltime != j.Spec.Walltime() {
-			s.sched.Retime(s.time, j.ID, j.Run.Walltime)
-		}
+		s.loadJob(j)
+	}
+}
+
+func (s *State) loadJob(j *job.Job) {
+	defer job.Blame(j.ID)
+	if s.discarded(j.ID) {
+		s.bury(j)
+		return
+	}
+	s.put(j)
+	s.watch(j, nil)
+	if !j.State.Active() {
+		s.offer(s.time, j)
+		return
+	}
+	s.sched.Adopt(s.time, s.candidate(j), 0, j.Run.Placement, j.Run.Started, j.Run.Paused)
+	if j.Run.Walltime != j.Spec.Walltime() {
+		s.sched.Retime(s.time, j.ID, j.Run.Walltime)
 	}
 }
 

@@ -8,12 +8,13 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/sched"
 )
 
-const mostCachedSpecs = 4096
+const mostCachedSpecs, mostCachedBytes = 4096, 16 << 20
 
 // specCache lets equal jobs share one Spec and one list of choices. To forget one costs only memory.
 type specCache struct {
 	byContent map[string]*job.Spec
 	kept      map[*job.Spec]bool // the values of byContent, which need no encoding to be found
+	bytes     int                // of byContent
 	choices   map[sched.Choice][]sched.Choice
 }
 
@@ -25,9 +26,10 @@ func (c *specCache) share(spec *job.Spec) *job.Spec {
 	if shared := c.byContent[string(content)]; shared != nil {
 		return shared
 	}
-	if c.byContent == nil || len(c.byContent) == mostCachedSpecs {
-		c.byContent, c.kept = map[string]*job.Spec{}, map[*job.Spec]bool{}
+	if c.byContent == nil || len(c.byContent) == mostCachedSpecs || c.bytes > mostCachedBytes {
+		*c = specCache{byContent: map[string]*job.Spec{}, kept: map[*job.Spec]bool{}}
 	}
+	c.bytes += len(content)
 	c.byContent[string(content)], c.kept[spec] = spec, true
 	return spec
 }

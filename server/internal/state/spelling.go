@@ -45,7 +45,7 @@ func (s *State) spellLabel(resource, typed string) string {
 	case "gpu_model":
 		separator = "|"
 	}
-	if def, _ := s.config.Catalogue.Find(resource); !def.PerChunk {
+	if def, _ := s.config.Catalogue.Find(resource); !def.PerChunk || len(typed) > mostLabelBytes { // admission refuses one so long
 		return typed
 	}
 	var values []string
@@ -72,7 +72,7 @@ func (s *State) spellNode(typed string) string {
 }
 
 func (s *State) spellHosts(typed []string) []string {
-	names := s.NodeNames(typed)
+	names := slices.Clone(s.NodeNames(typed))
 	for i, name := range names {
 		names[i] = s.spellNode(name)
 	}

@@ -17,18 +17,23 @@ func (s *State) Schedule(now int64) { s.ScheduleWhile(now, func() bool { return 
 
 // ScheduleWhile is Schedule, but asks after each plan whether to go on. It reports whether it got to the end.
 func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
-	idle := s.jobs.count == 0 && len(s.replies) == 0
+	idle := s.jobs.pages == nil && len(s.replies) == 0 // and tidy has been
 	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
 		s.emit(Event{Time: now})
 	}
 	s.advanceReservations(now)
 	s.routeWaiting(now)
-	for plan := s.sched.Pass(now); len(plan) > 0; plan = s.sched.Pass(now) {
-		if s.carryOut(now, plan); !patient() {
+	for {
+		plan := s.sched.Pass(now)
+		if len(plan) > 0 {
+			s.carryOut(now, plan)
+		} else if s.sched.Settled() {
+			return true
+		}
+		if !patient() {
 			return false
 		}
 	}
-	return true
 }
 
 // carryOut records and follows a plan that the scheduler has made.
@@ -39,6 +44,7 @@ func (s *State) carryOut(now int64, plan sched.Plan) {
 }
 
 func (s *State) replayPlan(now int64, plan sched.Plan) {
+	plan = s.withoutDiscarded(plan)
 	s.sched.Replay(now, plan)
 	s.follow(now, plan)
 }
@@ -61,6 +67,7 @@ func (s *State) follow(now int64, plan sched.Plan) {
 }
 
 func (s *State) start(now int64, start sched.Start) {
+	defer job.Blame(start.Job)
 	was := s.Job(start.Job)
 	var j job.Job
 	if was != nil {
@@ -89,6 +96,9 @@ func (s *State) start(now int64, start sched.Start) {
 	}
 	j.Comment = ranAt(j.Run)
 	s.putRun(&j)
+	if !s.sched.Runs(j.ID) { // this server had kept it from its scheduler, and the leader had not
+		s.sched.Adopt(now, s.candidate(&j), 0, start.Placement, now, false)
+	}
 	if j.ID.IsSubjob() {
 		s.elementMoved(now, was, &j)
 	}

@@ -18,7 +18,8 @@ import (
 // State is one cluster.
 type State struct {
 	// Past finds a job that is over, or returns nil. Only requests use it, never Apply.
-	Past func(job.ID) (*job.Job, error)
+	Past     func(job.ID) (*job.Job, error)
+	Suspects Suspects
 
 	format   int
 	restored int64 // when the cluster was last brought back from a backup
@@ -38,18 +39,23 @@ type State struct {
 	sched    *sched.Scheduler
 
 	// These follow from the above, and are rebuilt when a snapshot is loaded.
-	counts     map[string]*Counts // by queue
-	holdings   map[holder]*holding
-	promised   map[string]promises // by account
-	hostNames  map[string][]string // by hostname.Key
-	labels     map[label]string    // as hosts spell them
-	rosters    rosters
-	active     set[job.ID]
-	runsOn     map[string]set[job.ID]
-	dependents map[job.ID][]job.ID
-	routing    routing
-	timers     timers
-	specs      specCache
+	counts          map[string]*Counts // by queue
+	holdings        map[holder]*holding
+	promised        map[string]promises   // by account
+	bulk            amounts               // of each user's heavy jobs
+	assigned        map[string]assignment // by queue, and "" for all
+	hostOrder       []string              // nil until it is needed
+	reservationsDue int64                 // before this, no reservation begins, ends or goes
+	hostNames       map[string][]string   // by hostname.Key
+	labels          map[label]string      // as hosts spell them
+	rosters         *rosters
+	active          set[job.ID]
+	runsOn          map[string]set[job.ID]
+	dependents      map[job.ID][]job.ID
+	rivals          rivals
+	routing         routing
+	timers          timers
+	specs           specCache
 
 	news []news // that dependents have yet to hear
 	out  Outbox
@@ -59,16 +65,18 @@ type set[T comparable] map[T]struct{}
 
 // Outbox is what has happened since the last Drain, for the world outside to act on.
 type Outbox struct {
-	Events   []Event
-	Blobs    []Blob
-	Finished []*job.Job
-	Erased   []job.ID
-	Records  []accounting.Record
-	Runs     []job.ID // whose run has begun or changed
-	Mail     []Mail
-	Members  bool // the registry has changed
+	Events     []Event
+	Blobs      []Blob
+	Finished   []*job.Job
+	Erased     []job.ID
+	Records    []accounting.Record
+	Runs       []job.ID // whose run has begun or changed
+	Mail       []Mail
+	GoneQueues []string
+	Members    bool // the registry has changed
 
-	byID map[job.ID]*job.Job // the first of Finished
+	byID  map[job.ID]*job.Job // the first of Finished
+	bytes int
 }
 
 // finished finds a job that has ended too recently for history to have it.
@@ -96,11 +104,14 @@ func New() *State {
 		counts:     map[string]*Counts{},
 		holdings:   map[holder]*holding{},
 		promised:   map[string]promises{},
+		bulk:       amounts{},
+		assigned:   map[string]assignment{},
 		hostNames:  map[string][]string{},
 		labels:     map[label]string{},
 		active:     set[job.ID]{},
 		runsOn:     map[string]set[job.ID]{},
 		dependents: map[job.ID][]job.ID{},
+		rivals:     newRivals(),
 		routing:    routing{untried: map[string]set[job.ID]{}, refused: set[job.ID]{}},
 	}
 }
@@ -111,6 +122,12 @@ func (s *State) Drain() Outbox {
 	s.out = Outbox{}
 	return out
 }
+
+// Emitted returns the events in the outbox, which it leaves as it is.
+func (s *State) Emitted() []Event { return s.out.Events }
+
+// EmittedBytes returns about how much the large ones among those events take.
+func (s *State) EmittedBytes() int { return s.out.bytes }
 
 // Reuse takes back the room of what Drain returned last, once nothing reads it.
 func (s *State) Reuse(out Outbox) {

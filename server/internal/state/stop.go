@@ -51,6 +51,7 @@ func (s *State) applyStopped(now int64, order stop) {
 }
 
 func (s *State) preempt(now int64, order sched.Preempt) {
+	defer job.Blame(order.Job)
 	comment := "Preempted for job " + order.For.On(s.name)
 	if !s.config.Server.QueryOtherJobs {
 		comment = "Preempted for another job"

@@ -21,6 +21,7 @@ func (a *admission) submit(p *Proposal) (Admitted, error) {
 		Arguments: submission.Arguments, Script: p.Script.Digest, Env: p.Env.Digest, Spec: a.specFor(a.caller),
 	}
 	j.Spec.WorkDir, j.Spec.Command, j.Spec.Terminal = submission.WorkDir, submission.Command, submission.Terminal
+	j.Spec.Payload = payloadOf(submission)
 	if int64(a.jobs.count) >= a.config.Server.MaxUnfinished {
 		return Admitted{}, api.Errorf(api.TooManyJobs, "the server has reached its max_unfinished_jobs, %d; submit again when some have ended, or use an array",
 			a.config.Server.MaxUnfinished)
@@ -41,7 +42,7 @@ func (a *admission) submit(p *Proposal) (Admitted, error) {
 		return Admitted{}, err
 	}
 	depends := j.Blocked()
-	others, err := a.link(a.caller, j)
+	links, err := a.resolveDependencies(a.caller, j)
 	if err != nil {
 		return Admitted{}, err
 	}
@@ -60,9 +61,7 @@ func (a *admission) submit(p *Proposal) (Admitted, error) {
 		}
 	}
 	a.store(j)
-	for _, other := range others {
-		a.amend(a.now, *other)
-	}
+	a.storeLinks(a.now, links)
 	return Admitted{ID: j.ID.On(a.name), Job: j, Warnings: a.warnings}, nil
 }
 
@@ -151,7 +150,7 @@ func (s *State) checkJob(j *job.Job) error {
 		return api.Errorf(arrayTooLarge, "Array job exceeds server or queue size limit: it has %d elements, and max_array_size is %d; split it",
 			j.Array.All.Len(), s.config.Server.MaxArraySize)
 	}
-	return nil
+	return cmp.Or(checkProducts(j), s.checkBulkOfUser(j))
 }
 
 const arrayTooLarge api.Code = 15107

@@ -170,3 +170,9 @@ func Element(array *job.Job, index int32) *job.Job {
 	}
 	return &element
 }
+
+// Frozen returns the jobs and arrays as they are now, to be read outside the loop.
+func (s *State) Frozen() iter.Seq[*job.Job] {
+	s.jobs.era++
+	return frozen{pages: slices.Clone(s.jobs.pages)}.all
+}

@@ -113,6 +113,7 @@ func (s *State) put(j *job.Job) {
 	} else {
 		s.jobs.put(j)
 	}
+	s.weigh(old, j)
 	s.count(old, -1)
 	s.count(j, +1)
 	if countAlike(old, j) {
@@ -174,6 +175,7 @@ func (s *State) holdFor(key holder, claim claim, jobs int64) {
 
 func (s *State) occupy(j *job.Job) {
 	s.active[j.ID] = struct{}{}
+	s.assign(j, +1)
 	for _, chunk := range j.Run.Placement {
 		if s.runsOn[chunk.Host] == nil {
 			s.runsOn[chunk.Host] = set[job.ID]{}
@@ -184,6 +186,7 @@ func (s *State) occupy(j *job.Job) {
 
 func (s *State) vacate(j *job.Job) {
 	delete(s.active, j.ID)
+	s.assign(j, -1)
 	for _, chunk := range j.Run.Placement {
 		delete(s.runsOn[chunk.Host], j.ID)
 	}

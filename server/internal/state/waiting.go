@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"container/heap"
+	"slices"
 
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
@@ -18,12 +19,13 @@ func (s *State) applySubmitted(now int64, j job.Job) {
 	}
 	s.lastSeq = j.ID.Seq
 	j.Spec = s.specs.share(j.Spec)
-	s.watch(&j)
+	s.watch(&j, nil)
 	s.record(now, accounting.Queued, s.settle(now, j), "", "")
 }
 
 // settle stores a job that is not running, in the state that its holds, dependencies and times give it.
 func (s *State) settle(now int64, j job.Job) *job.Job {
+	defer job.Blame(j.ID)
 	switch {
 	case j.Holds != 0 || j.Blocked() || j.ID.IsSubjob() && s.Job(j.ID.Parent()).Holds != 0:
 		j.State = job.Held
@@ -53,7 +55,7 @@ func (s *State) offer(now int64, j *job.Job) {
 		if j.Holds == 0 {
 			s.routing.add(j)
 		}
-	case j.State == job.Held || weight(j) == 0:
+	case j.State == job.Held || weight(j) == 0 || s.suspected(j.ID):
 	case j.State == job.Waiting:
 		heap.Push(&s.timers, timer{j.Spec.NotBefore, j.ID})
 	case j.RetryAt != 0:
@@ -92,8 +94,30 @@ func (s *State) applyTime(now int64) {
 		s.ticked = now
 		s.replies = s.replies.aged(now)
 		s.sched.Tick(now)
+		s.tidy()
 	}
 }
+
+// tidy gives back the room that jobs have left behind. It changes no decision.
+func (s *State) tidy() {
+	if len(s.timers) > 2*s.jobs.count+spareTimers {
+		s.timers = slices.DeleteFunc(s.timers, func(t timer) bool {
+			j := s.Job(t.id)
+			return j == nil || j.Spec.NotBefore != t.at && j.RetryAt != t.at
+		})
+		slices.SortFunc(s.timers, compareTimers) // which is a heap too
+		s.timers = slices.Clone(slices.Compact(s.timers))
+	}
+	if s.jobs.count > 0 {
+		return
+	}
+	// A map never shrinks by itself.
+	s.jobs.pages, s.jobs.elements, s.timers, s.specs = nil, map[uint64]map[int32]*job.Job{}, nil, specCache{}
+	s.active, s.runsOn, s.dependents, s.rivals = set[job.ID]{}, map[string]set[job.ID]{}, map[job.ID][]job.ID{}, newRivals()
+	s.routing = routing{untried: map[string]set[job.ID]{}, refused: set[job.ID]{}}
+}
+
+const spareTimers = 1024
 
 // WakeAt returns the next time at which Schedule has something to do if nothing else happens, or 0.
 func (s *State) WakeAt() int64 {
@@ -122,14 +146,14 @@ type timer struct {
 	id job.ID
 }
 
+func compareTimers(a, b timer) int { return cmp.Or(cmp.Compare(a.at, b.at), a.id.Compare(b.id)) }
+
 type timers []timer
 
-func (t timers) Len() int { return len(t) }
-func (t timers) Less(a, b int) bool {
-	return cmp.Or(cmp.Compare(t[a].at, t[b].at), t[a].id.Compare(t[b].id)) < 0
-}
-func (t timers) Swap(a, b int) { t[a], t[b] = t[b], t[a] }
-func (t *timers) Push(x any)   { *t = append(*t, x.(timer)) }
+func (t timers) Len() int           { return len(t) }
+func (t timers) Less(a, b int) bool { return compareTimers(t[a], t[b]) < 0 }
+func (t timers) Swap(a, b int)      { t[a], t[b] = t[b], t[a] }
+func (t *timers) Push(x any)        { *t = append(*t, x.(timer)) }
 func (t *timers) Pop() any {
 	last := (*t)[len(*t)-1]
 	*t = (*t)[:len(*t)-1]

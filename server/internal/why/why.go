@@ -69,7 +69,7 @@ const mostNamed = 5
 
 func dependencies(j *job.Job) string {
 	var names []string
-	for _, d := range j.Depend {
+	for d := range j.Depend.All {
 		switch d.Kind {
 		case "runone":
 		case "on":
