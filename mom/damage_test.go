@@ -2,6 +2,7 @@ package mom
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -102,6 +103,11 @@ func TestNoChangedBitOfARecordIsBelieved(t *testing.T) {
 	}
 	must(0, os.WriteFile(path, wire.Encode(map[int]any{1: 1, 2: "old"}), 0o600))
 	equal(t, "a record of version 0.1.0", must(load[record](path)).Incarnation, "old")
+
+	whole.Version++
+	must(0, store(path, whole))
+	_, err := load[record](path)
+	equal(t, "a newer record is refused, and not taken for damaged", err != nil && !errors.Is(err, errDamaged), true)
 }
 
 func TestOnlyARunThatIsKnownNotToHaveBegunIsTriedAgain(t *testing.T) {

@@ -41,6 +41,12 @@ func store(path string, value any) error {
 
 var errDamaged = errors.New("the file is damaged")
 
+// storedFrame is the keys that all stored values have.
+type storedFrame struct {
+	Version int       `cbor:"1,keyasint"`
+	Sum     *checksum `cbor:"20,keyasint"`
+}
+
 // load reads what store wrote.
 func load[T any](path string) (T, error) {
 	var none, value T
@@ -48,10 +54,7 @@ func load[T any](path string) (T, error) {
 	if err != nil {
 		return none, err
 	}
-	var frame struct {
-		Version int       `cbor:"1,keyasint"`
-		Sum     *checksum `cbor:"20,keyasint"`
-	}
+	var frame storedFrame
 	err = wire.Decode(data, &frame)
 	switch {
 	case err != nil || frame.Version < 1 || frame.Sum != nil && *frame.Sum != checksumOf(data):

@@ -66,7 +66,7 @@ func ReadReply(data []byte) (Reply, error) {
 	var reply Reply
 	err := wire.Decode(data, &reply)
 	if reply.Version > Version {
-		return Reply{}, Errorf(InvalidRequest, "the answer has version %d, and this Kerf reads up to %d; upgrade Kerf on this host", reply.Version, Version)
+		return Reply{}, Errorf(InvalidRequest, "the answer has version %d, and this Kerf reads up to %d; upgrade the older Kerf", reply.Version, Version)
 	}
 	return reply, err
 }

@@ -88,7 +88,7 @@ func (c *call) answered(err error) (again bool, _ error) {
 	case refused && refusal.Code == api.TooLate && !c.inDoubt():
 		c.request.Stamp = api.Stamp{} // no other attempt is under way, so it may begin anew
 		return true, err
-	case refused && (refusal.Code == api.TooLate || refusal.Code == api.Busy):
+	case refused && (refusal.Code == api.TooLate || refusal.Code == api.Busy || refusal.Code == api.NoResources):
 		return false, c.withDoubt(err)
 	}
 	return false, err

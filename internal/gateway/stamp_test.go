@@ -89,7 +89,7 @@ func TestACommandOf010GetsOneReplyToAChange(t *testing.T) {
 
 func TestNewerRequestsAndRepliesAreRefused(t *testing.T) {
 	r := newRig(t, nil, func(api.Forwarded) []byte { return wire.Encode(map[int]any{2: "of another type", 3: api.Version + 1}) })
-	if _, err := client.Call(r.dial(t), whoAmI, api.None{}); err == nil || !strings.Contains(err.Error(), "upgrade Kerf on this host") {
+	if _, err := client.Call(r.dial(t), whoAmI, api.None{}); err == nil || !strings.Contains(err.Error(), "upgrade the older Kerf") {
 		t.Errorf("a newer reply gave %v", err)
 	}
 	var frame bytes.Buffer

@@ -125,10 +125,16 @@ func (l *leader) call(host string, call momapi.Call) (wire.Raw, error) {
 	if err != nil || len(msg.Data) == 0 {
 		return nil, api.Errorf(api.Unavailable, "host %s does not answer", host)
 	}
-	var reply api.Reply
-	if err := wire.Decode(msg.Data, &reply); err != nil {
-		return nil, err
-	} else if reply.Error != nil {
+	return bodyFrom(host, msg.Data)
+}
+
+// bodyFrom returns what a host has answered to a call.
+func bodyFrom(host string, data []byte) (wire.Raw, error) {
+	reply, err := api.ReadReply(data)
+	if err != nil {
+		return nil, api.Errorf(api.Internal, "the server cannot read the answer of host %s: %v", host, err)
+	}
+	if reply.Error != nil {
 		return nil, reply.Error
 	}
 	if wire.IsPacked(reply.Body) { // the command would inflate whatever it was sent
