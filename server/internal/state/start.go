@@ -17,7 +17,7 @@ func (s *State) Schedule(now int64) { s.ScheduleWhile(now, func() bool { return 
 
 // ScheduleWhile is Schedule, but asks after each plan whether to go on. It reports whether it got to the end.
 func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
-	idle := s.jobs.pages == nil && len(s.replies) == 0 // and tidy has been
+	idle := s.jobs.pages == nil && s.replies.settled() // and tidy has been
 	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
 		s.emit(Event{Time: now})
 	}
