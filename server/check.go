@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,15 +28,15 @@ func HasStore(dir string) bool {
 
 // checkBeforeStart refuses a folder in which a start would found a new cluster over an old one, or could not succeed.
 func checkBeforeStart(dir string, log *slog.Logger) error {
-	if err := errors.Join(journalGone(dir), identityFault(dir)); err != nil {
+	if err := serious(append(besideFaults(dir), journalGone(dir), identityFault(dir))); err != nil {
 		return err
 	}
 	if lost := daemon.LostSettings(dir); lost != nil && HasStore(dir) {
 		log.Error("the daemon has only the options that it was given now", "cause", lost)
 	}
-	err := restoredFault(dir)
-	if !harmless(err) {
-		return err
+	_, err := durable.Load[restored](restoredPath(dir), restoredFormat)
+	if !errors.Is(err, durable.ErrDamaged) {
+		return nil
 	}
 	log.Error("writing a damaged file again", "cause", err)
 	highest := highestJob(dir)
@@ -61,15 +62,21 @@ func journalGone(dir string) error {
 	}
 }
 
-func restoredFault(dir string) error {
-	_, err := durable.Load[restored](restoredPath(dir), restoredFormat)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case errors.Is(err, durable.ErrDamaged):
-		return &durable.Fault{Path: restoredPath(dir), What: "is damaged", Fix: "none is needed, since the next start writes it again", Harmless: true}
+// besideFaults checks the files that a restore leaves alone. The server can write each of them again.
+func besideFaults(dir string) (faults []error) {
+	for _, file := range []struct {
+		path   string
+		format int
+	}{{restoredPath(dir), restoredFormat}, {lineagePath(dir), lineageFormat}, {revokedListPath(dir), revokedListFormat}} {
+		_, err := durable.Load[json.RawMessage](file.path, file.format)
+		switch {
+		case errors.Is(err, durable.ErrDamaged):
+			faults = append(faults, &durable.Fault{Path: file.path, What: "is damaged", Fix: "none is needed, since the next start writes it again", Harmless: true})
+		case err != nil && !errors.Is(err, fs.ErrNotExist):
+			faults = append(faults, err)
+		}
 	}
-	return err
+	return faults
 }
 
 // identityFault tells of a key that is lost. A lone server can give itself another, since its journal has the CA.
@@ -120,13 +127,17 @@ func CheckStore(dir string, running bool) (holds string, faults []error) {
 	case !journal.Arriving(daemon.StateDir(dir)):
 		faults = append(faults, history.Check(core.HistoryPath(dir), survey.AtSnapshot.Serial))
 	}
-	faults = append(faults, identityFault(dir), restoredFault(dir))
-	faults = append(faults, CheckAccounting(dir)...)
+	faults = append(faults, smallFaults(dir)...)
 	if survey.State != nil {
 		held := stockOf(survey.State)
 		holds = fmt.Sprintf("%s has %s, and has given out numbers up to %d", dir, count(held.unfinished(), "unfinished job"), held.lastSeq)
 	}
 	return holds, slices.DeleteFunc(faults, func(err error) bool { return err == nil })
+}
+
+// smallFaults checks all but the journal and the history. Some of its errors may be nil.
+func smallFaults(dir string) []error {
+	return slices.Concat([]error{identityFault(dir)}, besideFaults(dir), checkAccounting(dir))
 }
 
 func errStillServing(dir string) error {
@@ -149,8 +160,8 @@ func checkJournal(dir string, running bool, survey *core.Survey) []error {
 	return faults
 }
 
-// CheckAccounting returns what is wrong with the accounting logs of a server, which may be running.
-func CheckAccounting(dir string) (faults []error) {
+// checkAccounting returns what is wrong with the accounting logs of a server, which may be running.
+func checkAccounting(dir string) (faults []error) {
 	for _, fault := range accounting.Check(core.AccountingPath(dir)) {
 		faults = append(faults, fault)
 	}
@@ -204,5 +215,5 @@ func Backup(dir string, w io.Writer) (lacks []error, err error) {
 		_, err = io.Copy(w, backup)
 		return err
 	})
-	return slices.DeleteFunc(append(lacks, CheckAccounting(dir)...), harmless), err
+	return slices.DeleteFunc(append(lacks, checkAccounting(dir)...), harmless), err
 }

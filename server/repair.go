@@ -95,7 +95,7 @@ func (r *repair) checkFirst() (needed bool, err error) {
 	if faults := checkJournal(r.dir, true, &core.Survey{}); !allHarmless(faults) {
 		return true, errors.Join(append(faults, errStillServing(r.dir))...)
 	}
-	return !allHarmless(append(CheckAccounting(r.dir), checkLiveHistory(r.dir), identityFault(r.dir))), nil
+	return !allHarmless(append(smallFaults(r.dir), checkLiveHistory(r.dir))), nil
 }
 
 func (r *repair) run() error {
@@ -116,7 +116,7 @@ func (r *repair) run() error {
 	if err := r.tellLostScripts(); err != nil {
 		return err
 	}
-	return serious(append(CheckAccounting(r.dir), identityFault(r.dir), restoredFault(r.dir)))
+	return serious(smallFaults(r.dir))
 }
 
 // serious joins the faults that are not harmless.

@@ -108,6 +108,8 @@ func Load[T any](path string, version int) (value T, err error) {
 	case err != nil:
 	case file.Version > version:
 		return value, Newer(path, file.Version, version)
+	case file.Version < 1 || file.Value == nil:
+		err = errors.New("it lacks its version or its value")
 	case file.Sum != nil && *file.Sum != crc32.ChecksumIEEE(file.Value):
 		err = errors.New("its checksum is wrong")
 	default:

@@ -56,8 +56,11 @@ func Missing(path string) bool {
 const AsideMark = ".damaged-"
 
 // AsideName returns an unused name under which to keep a damaged file, which begins with its own.
-func AsideName(path string) string {
-	first := path + AsideMark + time.Now().Format("20060102-150405")
+func AsideName(path string) string { return UnusedName(path + AsideMark) }
+
+// UnusedName returns a path that begins with a prefix and the time, and leads to nothing.
+func UnusedName(prefix string) string {
+	first := prefix + time.Now().Format("20060102-150405")
 	name := first
 	for n := 2; ; n++ {
 		if _, err := os.Lstat(name); err != nil {

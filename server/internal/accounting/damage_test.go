@@ -85,7 +85,7 @@ func TestADayThatIsCutShortIsToldAndRepaired(t *testing.T) {
 		t.Fatal(done, err, Check(dir))
 	}
 	replay(t, dir, 6, 8)
-	mustHold(t, dir, "1 2 3 4 6 7 5 8")
+	mustHold(t, dir, "1 2 3 4 5 6 7 8")
 }
 
 func TestOneBadDayLeavesTheOthers(t *testing.T) {

@@ -59,19 +59,25 @@ func (k dayKind) lines(path string) (lines [][]byte) {
 	return lines
 }
 
-func (k dayKind) lacking(own, other [][]byte) (lines [][]byte) {
-	have := map[string]int{}
-	for _, line := range own {
-		have[string(k.key(line))]++
+// merge adds the lines that only another copy has, each after the line that it follows there.
+func (k dayKind) merge(own, other [][]byte) (lines [][]byte) {
+	places := map[string][]int{}
+	for i, line := range own {
+		key := string(k.key(line))
+		places[key] = append(places[key], i)
 	}
+	next := 0
 	for _, line := range other {
 		key := string(k.key(line))
-		have[key]--
-		if have[key] < 0 {
+		if len(places[key]) == 0 {
 			lines = append(lines, line)
+			continue
 		}
+		end := max(next, places[key][0]+1)
+		lines = append(lines, own[next:end]...)
+		next, places[key] = end, places[key][1:]
 	}
-	return lines
+	return append(lines, own[next:]...)
 }
 
 func repairDay(dir, path string, others []string) (Repaired, error) {
@@ -82,12 +88,13 @@ func repairDay(dir, path string, others []string) (Repaired, error) {
 	}
 	done := Repaired{Path: filepath.Join(kind.folder(dir), day)}
 	lines := kind.lines(path)
+	had := len(lines)
 	for _, other := range others {
 		for _, name := range []string{day, day + ".gz"} {
-			more := kind.lacking(lines, kind.lines(filepath.Join(kind.folder(other), name)))
-			lines, done.Added = append(lines, more...), done.Added+len(more)
+			lines = kind.merge(lines, kind.lines(filepath.Join(kind.folder(other), name)))
 		}
 	}
+	done.Added = len(lines) - had
 	if done.Added > 0 { // both kinds of lines begin with their time
 		slices.SortStableFunc(lines, func(a, b []byte) int {
 			return bytes.Compare(a[:min(len(a), len(timeLayout))], b[:min(len(b), len(timeLayout))])

@@ -104,6 +104,7 @@ func (c *Core) Restore(snapshot io.Reader) error {
 			return err
 		}
 		c.state.Past = func(id job.ID) (*job.Job, error) { return c.history.Job(id) } // Import replaces c.history
+		c.checkFiles()
 		c.keep(state.Outbox{Members: true, Finished: c.state.Drain().Finished})
 		return nil
 	})

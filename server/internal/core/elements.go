@@ -91,6 +91,7 @@ func (p *pastElements) find(index int32) (_ *job.Job, err error) {
 	}
 	if len(p.ahead) == 0 && !p.exhausted {
 		p.ahead, err = p.history.Elements(p.array.Subjob(index), p.most)
+		err = p.despiteDamage(err)
 		p.exhausted = len(p.ahead) < p.most
 	}
 	if len(p.ahead) == 0 || p.ahead[0].ID.Index != index {

@@ -60,7 +60,7 @@ func (l *leader) queue(now int64, caller state.Caller, p *state.Proposal) (api.S
 
 // toStore gives a blob the name under which it is stored, and drops its content if it is stored already.
 func (l *leader) toStore(now int64, blob state.Blob) state.Blob {
-	if name, stored := l.blobs[blob.Digest]; stored || blob.Digest == "" {
+	if name, stored := l.blobs[blob.Digest]; stored && !l.history.MetDamage() || blob.Digest == "" {
 		return state.Blob{Digest: name}
 	}
 	return state.Blob{Digest: blob.Digest.Dated(now), Content: blob.Content}

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/journal"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
@@ -16,17 +17,20 @@ type Survey struct {
 	AtSnapshot state.Progress
 	// Blobs are the scripts and environments in the records since.
 	Blobs map[job.Digest]bool
+
+	suspects state.Suspects
 }
 
 // Restore implements journal.Reader.
 func (s *Survey) Restore(snapshot io.Reader) (err error) {
-	defer panicAsError(&err)
+	defer s.catch(&err)
+	if s.suspects == nil {
+		s.suspects = state.Suspects{}
+	}
 	s.State = nil
-	loaded := state.New()
-	if snapshot != nil {
-		if loaded, err = load(snapshot, nil); err != nil {
-			return err
-		}
+	loaded, err := load(snapshot, s.suspects)
+	if err != nil {
+		return err
 	}
 	s.State, s.AtSnapshot, s.Blobs = loaded, loaded.Progress(), map[job.Digest]bool{}
 	return nil
@@ -34,7 +38,7 @@ func (s *Survey) Restore(snapshot io.Reader) (err error) {
 
 // Apply implements journal.Reader.
 func (s *Survey) Apply(data []byte) (err error) {
-	defer panicAsError(&err)
+	defer s.catch(&err)
 	entry, err := readRecord(data)
 	if err != nil {
 		return err
@@ -46,8 +50,12 @@ func (s *Survey) Apply(data []byte) (err error) {
 	return nil
 }
 
-func panicAsError(err *error) {
-	if cause := recover(); cause != nil {
+// catch turns a panic into an error. Like a server, a survey gets past one that names a job by loading again.
+func (s *Survey) catch(err *error) {
+	cause := recover()
+	if blamed, named := cause.(job.Panic); named && s.suspects.Add(blamed) {
+		*err = journal.ErrReload
+	} else if cause != nil {
 		*err = fmt.Errorf("loading it panics: %v", cause)
 	}
 }

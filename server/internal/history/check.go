@@ -106,18 +106,18 @@ func surveyAll(w *walk, name string, whole contents) (survey, error) {
 	})
 }
 
-// openWalk begins to read a file that no server is writing.
-func openWalk(path string) (w *walk, done func(), err error) {
+// openWalk begins to read a file that no server is writing. The caller closes its file.
+func openWalk(path string) (*walk, error) {
 	handle, err := os.Open(path)
 	if err != nil {
-		return nil, nil, durable.Unreadable(path, err)
+		return nil, durable.Unreadable(path, err)
 	}
-	w, err = newWalk(handle)
+	w, err := newWalk(handle)
 	if err != nil {
 		handle.Close()
-		return nil, nil, durable.Unreadable(path, err)
+		return nil, durable.Unreadable(path, err)
 	}
-	return w, func() { handle.Close() }, nil
+	return w, nil
 }
 
 // isVoid reports whether a path has no file, or an empty one.
@@ -134,11 +134,11 @@ func Check(path string, serial uint64) error {
 		}
 		return lossFault(path, wasLost)
 	}
-	w, done, err := openWalk(path)
+	w, err := openWalk(path)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer w.file.Close()
 	s, err := surveyAll(w, path, ignored)
 	if err != nil {
 		return err

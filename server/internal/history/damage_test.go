@@ -244,6 +244,32 @@ func TestDamageUnderARunningServer(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsPutBackUnderARunningServerIsUsed(t *testing.T) {
+	whole := sample(t)
+	for name, putBack := range map[string]func(path string) error{
+		"mv": func(path string) error { return os.Rename(place(t, whole), path) },
+		"cp": func(path string) error { return os.WriteFile(path, whole, 0o600) },
+	} {
+		store := resume(t, place(t, nil))
+		later := sampleJob(sampleJobs + 1)
+		store.Add(later)
+		must(t, store.Flush())
+		must(t, putBack(store.path))
+		digest, _ := sampleBlob(1)
+		_, err := store.Blob(digest)
+		must(t, err)
+		if missing := unreadable(t, store); missing > 0 {
+			t.Errorf("%s: %d things cannot be read", name, missing)
+		}
+		// cp overwrites what came later, which must be told.
+		j, err := store.Job(later.ID)
+		must(t, store.Close())
+		if lossless := name == "mv"; lossless != (j != nil) || lossless == IsDamage(err) || lossless != (Check(store.path, 1) == nil) {
+			t.Errorf("%s: a later job gives %v, and the check says %v", name, err, Check(store.path, 1))
+		}
+	}
+}
+
 func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "history.db")
 	must(t, os.Symlink("unmounted/history.db", path))

@@ -54,6 +54,8 @@ type label struct {
 	Loss string `cbor:"3,keyasint,omitempty"`
 	// LossUpTo is the highest job that may be missing, or 0 while the state has yet to say.
 	LossUpTo uint64 `cbor:"4,keyasint,omitempty"`
+	// LossSerial, if it is not 0, says that a whole file with at least this Serial has all that is missing.
+	LossSerial uint64 `cbor:"5,keyasint,omitempty"`
 }
 
 // readLabel returns the label of a file as of a transaction. One that cannot be read says nothing.
@@ -87,7 +89,8 @@ type file struct {
 	db     *bbolt.DB
 	handle *os.File // the one that db uses
 
-	beginning sync.Mutex
+	transaction uint64 // the last that was committed
+	beginning   sync.Mutex
 	// jammed says that bbolt has panicked where it may hold a lock, so that to use it again could block for ever.
 	jammed atomic.Bool
 }
@@ -107,6 +110,11 @@ func openFile(path string) (*file, error) {
 	if err != nil {
 		return nil, durable.Unreadable(path, err)
 	}
+	meta, err := readMeta(f.handle)
+	if err != nil {
+		return nil, errors.Join(durable.Unreadable(path, err), f.close())
+	}
+	f.transaction = meta.transaction
 	return f, nil
 }
 
@@ -144,6 +152,9 @@ func (f *file) view(read func(*bbolt.Tx) error) error {
 
 // update makes a change, and stores a label with it. Its callers take turns.
 func (f *file) update(l label, change func(*bbolt.Tx) error) error {
+	if f.isOverwritten() {
+		return errPages
+	}
 	tx, err := f.begin(true)
 	if err != nil {
 		return err
@@ -162,6 +173,9 @@ func (f *file) update(l label, change func(*bbolt.Tx) error) error {
 	if errors.Is(err, errPages) {
 		f.jammed.Store(true)
 	}
+	if meta, unread := readMeta(f.handle); unread == nil { // even a commit that fails may have reached the file
+		f.transaction = meta.transaction
+	}
 	return err
 }
 
@@ -179,4 +193,10 @@ func (f *file) isAt(path string) bool {
 	there, _ := os.Stat(path)
 	own, _ := f.handle.Stat()
 	return os.SameFile(there, own)
+}
+
+// isOverwritten reports whether something else has written to this file, as cp does. bbolt would then reuse pages that are in use.
+func (f *file) isOverwritten() bool {
+	meta, err := readMeta(f.handle)
+	return err == nil && meta.transaction != f.transaction
 }

@@ -39,6 +39,7 @@ type Store struct {
 	label     atomic.Pointer[label]
 	highest   atomic.Uint64 // no job in the file has a higher number; 0 until Expect
 	suspect   atomic.Bool   // a read has met a damaged page
+	metDamage atomic.Bool
 	complaint atomic.Pointer[string]
 	copying   sync.Mutex
 

@@ -1,9 +1,11 @@
 package history
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -19,23 +21,18 @@ func (s *Store) open() error {
 	if isVoid(s.path) {
 		return s.create()
 	}
-	w, done, err := openWalk(s.path)
+	w, err := openWalk(s.path)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer w.file.Close()
 	found, err := surveyPages(w, s.path, func(string, []byte, []byte) {})
 	if err != nil {
 		return err
 	}
 	s.label.Store(&found.label)
 	if found.flaws.count > 0 {
-		again, done, err := openWalk(s.path)
-		if err != nil {
-			return err
-		}
-		defer done()
-		return s.rebuild(again)
+		return s.rebuild(w.file)
 	}
 	if len(found.buckets) == 0 {
 		return s.create()
@@ -60,48 +57,85 @@ func (s *Store) create() error {
 	return nil
 }
 
-// rebuild goes on in a new file with all that can be read of the old one, which it keeps.
-func (s *Store) rebuild(old *walk) error {
+// rebuild goes on in a new file with all that can be read of the old one, and of any that has been put in its place.
+// It keeps whichever is at the path.
+func (s *Store) rebuild(old *os.File) error {
 	d, err := newDraft(s.path + ".part")
 	if err != nil {
 		return err
 	}
-	found, err := salvage(old, s.path, d.contents())
-	l := found.afterSalvage(*s.label.Load(), s.highest.Load())
-	if err == nil {
-		err = d.finish(l)
-	}
-	var kept string
-	if err == nil {
-		kept, err = d.replace(s.path)
-	}
+	kept, cause, err := s.fill(d, old)
 	if err != nil {
 		d.discard()
-		return fmt.Errorf("%s is damaged, and cannot be rebuilt: %w; free room for a copy of it, or else %s", s.path, err, Fix)
+		return fmt.Errorf("%s must be rebuilt, and cannot be: %w", s.path, err)
 	}
-	s.label.Store(&l)
 	if replaced := s.file.Swap(d.file); replaced != nil {
 		go replaced.close() //nolint:errcheck // it waits for the last reader, and nothing more is wanted of it
 	}
-	s.log.Error("rebuilt the job history from what could be read", "file", s.path, "cause", found.flaws.String(), "original", kept)
+	s.log.Error("rebuilt the job history from what could be read", "file", s.path, "cause", cause, "original", kept)
 	if err := s.loss(); err != nil {
+		s.metDamage.Store(true)
 		s.log.Error("the job history is not whole", "err", err)
 	}
 	return nil
 }
 
-// mend rebuilds the file if it has been damaged or moved under the running server. The caller holds flushing.
+func (s *Store) fill(d *draft, old *os.File) (kept, cause string, err error) {
+	l, f := *s.label.Load(), s.file.Load()
+	mark := durable.AsideMark
+	if f != nil && !f.isAt(s.path) && !isVoid(s.path) {
+		putBack, err := salvagePath(s.path, d.contents())
+		if err != nil {
+			return "", "", err
+		}
+		if putBack.makesUpFor(l) {
+			l.Loss, l.LossUpTo, l.LossSerial = "", 0, 0
+		}
+		mark = ".merged-"
+	}
+	w, err := newWalk(old)
+	if err != nil {
+		return "", "", durable.Unreadable(s.path, err)
+	}
+	if f != nil && f.isOverwritten() {
+		w.flaws.add(true, "it was written to under the running server")
+	}
+	found, err := salvage(w, s.path, d.contents())
+	if err != nil {
+		return "", "", err
+	}
+	l = found.afterSalvage(l, s.highest.Load())
+	if err := d.finish(l); err != nil {
+		return "", "", err
+	}
+	if kept, err = d.replace(s.path, mark); err != nil {
+		return "", "", err
+	}
+	s.label.Store(&l)
+	return kept, cmp.Or(found.flaws.String(), "it was moved or replaced"), nil
+}
+
+// makesUpFor reports whether a file has all that the one with that label has lost.
+func (s survey) makesUpFor(l label) bool {
+	whole := !s.flaws.lossy && s.label.Loss == ""
+	return whole && l.LossSerial != 0 && (s.label.Serial == nil || *s.label.Serial >= l.LossSerial)
+}
+
+// mend rebuilds the file if it has been damaged, moved or replaced under the running server. The caller holds flushing.
 func (s *Store) mend() error {
 	f := s.file.Load()
-	moved := !f.isAt(s.path)
-	if !moved && !s.suspect.Load() && !f.jammed.Load() {
+	unusable := !f.isAt(s.path) || f.isOverwritten() || f.jammed.Load()
+	if !unusable && !s.suspect.Load() {
 		return nil
 	}
 	if s.mendFailure != nil && time.Since(s.mendedAt) < mendEvery {
 		return s.mendFailure
 	}
 	s.suspect.Store(false)
-	s.mendFailure = s.rebuildIfFlawed(f, moved || f.jammed.Load())
+	s.mendFailure = nil
+	if unusable || !isSound(f.handle) {
+		s.mendFailure = s.rebuild(f.handle)
+	}
 	s.mendedAt = time.Now()
 	if s.mendFailure != nil {
 		s.suspect.Store(true)
@@ -109,22 +143,13 @@ func (s *Store) mend() error {
 	return s.mendFailure
 }
 
-func (s *Store) rebuildIfFlawed(f *file, anyway bool) error {
-	w, err := newWalk(f.handle)
-	if err == nil {
-		err = w.run()
-	}
-	if err == nil && w.flaws.count == 0 && !anyway {
-		return nil
-	}
-	if err == nil {
-		w, err = newWalk(f.handle)
-	}
-	if err != nil {
-		return durable.Unreadable(s.path, err)
-	}
-	return s.rebuild(w)
+func isSound(file *os.File) bool {
+	w, err := newWalk(file)
+	return err == nil && w.run() == nil && w.flaws.count == 0
 }
+
+// MetDamage reports whether anything has proved to be missing since the store was opened. A blob that was added may then be gone.
+func (s *Store) MetDamage() bool { return s.metDamage.Load() }
 
 // loss returns an error while jobs and scripts may be missing.
 func (s *Store) loss() error {
@@ -156,6 +181,10 @@ func (s *Store) Expect(serial, lastSeq uint64) {
 	case unbounded:
 		l.LossUpTo = lastSeq
 	case l.Serial != nil && *l.Serial < serial:
+		l.LossSerial = 0
+		if l.Loss == "" {
+			l.LossSerial = serial
+		}
 		l.Loss, l.LossUpTo, l.Serial = wasLost, lastSeq, &serial
 	}
 	s.label.Store(&l)

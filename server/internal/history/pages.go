@@ -114,7 +114,7 @@ func readMeta(file io.ReaderAt) (newest boltMeta, err error) {
 
 // walk is one reading of a file's pages.
 type walk struct {
-	file io.ReaderAt
+	file *os.File
 	boltMeta
 	taken []bool // by page: it is in the tree or on the freelist
 	// visit gets each entry of each bucket. The bytes are good only during the call.

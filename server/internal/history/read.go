@@ -32,6 +32,7 @@ func (s *Store) view(read func(*bbolt.Tx) error) error {
 // complain returns the error for some damage, and logs it unless it was the last to be logged.
 func (s *Store) complain(what string) error {
 	err := fault(s.path, what)
+	s.metDamage.Store(true)
 	if last := s.complaint.Swap(&what); last == nil || *last != what {
 		s.log.Error("cannot read the job history", "err", err)
 	}
@@ -85,7 +86,16 @@ func misfiled(records *bbolt.Bucket, id job.ID) *job.Job {
 }
 
 // Blob returns a script or an environment, and never anything but what its digest names.
-func (s *Store) Blob(digest job.Digest) (content []byte, err error) {
+func (s *Store) Blob(digest job.Digest) ([]byte, error) {
+	before := s.file.Load()
+	content, err := s.blob(digest)
+	if err != nil && s.Flush() == nil && s.file.Load() != before { // the file may just have been put back
+		return s.blob(digest)
+	}
+	return content, err
+}
+
+func (s *Store) blob(digest job.Digest) (content []byte, err error) {
 	s.mu.Lock()
 	content = s.pending.blobs[digest]
 	if content == nil {

@@ -32,11 +32,11 @@ func salvage(w *walk, name string, whole contents) (survey, error) {
 }
 
 func salvagePath(path string, whole contents) (survey, error) {
-	w, done, err := openWalk(path)
+	w, err := openWalk(path)
 	if err != nil {
 		return survey{}, err
 	}
-	defer done()
+	defer w.file.Close()
 	return salvage(w, path, whole)
 }
 
@@ -104,9 +104,9 @@ func (d *draft) discard() {
 
 // replace puts a finished draft at a path, and returns the name under which it keeps what was there.
 // The path is never empty meanwhile, so a crash loses neither.
-func (d *draft) replace(path string) (kept string, err error) {
+func (d *draft) replace(path, mark string) (kept string, err error) {
 	if !isVoid(path) {
-		kept = durable.AsideName(path)
+		kept = durable.UnusedName(path + mark)
 		if err := os.Link(path, kept); err != nil {
 			return "", err
 		}
@@ -117,7 +117,7 @@ func (d *draft) replace(path string) (kept string, err error) {
 // afterSalvage returns the label for what was salvaged from a file.
 func (s survey) afterSalvage(l label, highest uint64) label {
 	if s.flaws.lossy {
-		l.Loss, l.LossUpTo = "was damaged: "+s.flaws.String(), highest
+		l.Loss, l.LossUpTo, l.LossSerial = "was damaged: "+s.flaws.String(), highest, 0
 	}
 	return l
 }
@@ -175,7 +175,7 @@ func Repair(path string, serial uint64, others []string) (done Repaired, err err
 	if err := d.finish(label{Serial: &serial}); err != nil {
 		return done, err
 	}
-	done.Original, err = d.replace(path)
+	done.Original, err = d.replace(path, durable.AsideMark)
 	return done, err
 }
 

@@ -127,6 +127,14 @@ func IsArchive(path string) bool {
 
 // ReadBackup passes on a backup's export, unless that function is nil, and then gives a reader its state.
 func ReadBackup(path string, export func(io.Reader) error, reader Reader) error {
+	err := readBackup(path, export, reader)
+	for errors.Is(err, ErrReload) {
+		err = readBackup(path, nil, reader)
+	}
+	return err
+}
+
+func readBackup(path string, export func(io.Reader) error, reader Reader) error {
 	backup, err := openBackup(path)
 	if err != nil {
 		return err

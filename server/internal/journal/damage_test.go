@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -232,5 +233,26 @@ func TestScavengingReadsPastAGap(t *testing.T) {
 	Scavenge(dir, found)
 	if len(found.records) != 6 || !strings.HasPrefix(found.records[5], "record 0006") {
 		t.Errorf("found %d records", len(found.records))
+	}
+}
+
+func TestAReaderThatAsksIsLoadedAgain(t *testing.T) {
+	records := numbered(25)
+	n := alone(t, t.TempDir())
+	n.addAll(t, records)
+	backup := filepath.Join(t.TempDir(), "backup")
+	must(0, durable.Write(backup, func(w io.Writer) error { return n.Backup(t.Context(), w) }))
+	n.stop()
+	for _, method := range []string{"Restore", "Apply"} {
+		for source, read := range map[string]func(Reader) error{
+			"the files": func(reader Reader) error { return errors.Join(Check(n.Dir, reader)...) },
+			"a backup":  func(reader Reader) error { return ReadBackup(backup, nil, reader) },
+		} {
+			reader := &flaky{list: &list{}, method: method}
+			reader.left.Store(2)
+			if err := read(reader); err != nil || !slices.Equal(reader.records, records) {
+				t.Errorf("%s of %s: %d records, and %v", method, source, len(reader.records), err)
+			}
+		}
 	}
 }

@@ -169,6 +169,9 @@ func Check(dir string, reader Reader) (faults []error) {
 		return append(faults, err)
 	}
 	in, err := f.inspect(m, reader)
+	for errors.Is(err, ErrReload) {
+		in, err = f.inspect(m, reader)
+	}
 	if err != nil {
 		return append(faults, err)
 	}
