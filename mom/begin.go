@@ -45,7 +45,8 @@ func (r *run) begin(ctx context.Context, script []byte) {
 	defer close(r.begun)
 	l := &launch{run: r, ctx: ctx, script: script}
 	steps := []func() error{
-		r.unpack, l.checkUnspent, l.awaitHost, l.takeResources, l.findUser, l.checkSpool, l.makeFolders, l.writeRecord, l.confine, l.writeGPUFile,
+		r.unpack, l.checkUnspent, l.awaitHost, l.takeResources, l.findUser, l.checkSpool,
+		l.markPreparing, l.makeFolders, l.writeRecord, l.confine, l.writeGPUFile,
 		l.hook(hooks.ExecJobBegin), l.hook(hooks.ExecJobPrologue), l.describe, l.launchHook, l.startShepherd,
 	}
 	for _, step := range steps {
@@ -152,6 +153,8 @@ func (l *launch) checkSpool() error {
 	return fmt.Errorf("scripts cannot run from %s, which is mounted noexec; give the daemon another folder with --dir", l.m.spool)
 }
 
+func (l *launch) markPreparing() error { return os.WriteFile(l.m.spool.Preparing(l.ID), nil, 0o600) }
+
 func (l *launch) makeFolders() error {
 	l.plan.Folder = l.m.spool.Folder(l.ID)
 	if err := errors.Join(os.RemoveAll(l.plan.Folder), os.Mkdir(l.plan.Folder, 0o700)); err != nil {
@@ -227,10 +230,6 @@ func (l *launch) writeRecord() error {
 	}
 	data := seal(l.record)
 	l.m.mu.Unlock()
-	err := os.WriteFile(l.m.spool.Preparing(l.ID), nil, 0o600)
-	if err != nil {
-		return err
-	}
 	return os.WriteFile(l.m.spool.Record(l.ID), data, 0o600)
 }
 

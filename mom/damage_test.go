@@ -125,6 +125,24 @@ func TestOnlyARunThatIsKnownNotToHaveBegunIsTriedAgain(t *testing.T) {
 	equal(t, "retry", unbegun.ends(job.ExitRetry, "while the job was starting").Retry, true)
 }
 
+func TestARunThatHasLostAllItsStateIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	s := emulated(t)
+	o := s.job("echo $PBS_JOBID >> starts; echo up;" + untilGo)
+	o.start().says("up").running()
+	t.Cleanup(func() { os.RemoveAll("/var/tmp/pbs." + o.ID.On(o.Spec.Server)) })
+	s.stop()
+	for _, path := range must(filepath.Glob(s.mom.spool.State(spool.Name(o.id) + ".*"))) {
+		must(0, os.Remove(path))
+	}
+	s.options.Log = slog.New(slog.DiscardHandler)
+	s.up()
+	o.start()
+	s.touch("go")
+	equal(t, "retry", o.ends(job.ExitHostLost, "is not known").Retry, false)
+	equal(t, "starts", strings.Count(string(must(os.ReadFile(s.dir+"/starts"))), "\n"), 1)
+}
+
 func TestAJobWithoutItsRecordKeepsItsCores(t *testing.T) {
 	s := machine(t)
 	const cpus = "grep Cpus_allowed_list /proc/self/status; "

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -60,23 +61,32 @@ func (s Spool) Socket(id job.RunID) shepherd.Socket {
 	return shepherd.Socket(s.State(Name(id) + ".sock"))
 }
 
-// Preparing returns a file that exists from before a run's record until just before its shepherd starts.
+// Preparing returns a file that exists from before a run's folder and record until just before its shepherd starts.
 // Only a run that has it is known not to have begun.
 func (s Spool) Preparing(id job.RunID) string { return s.State(Name(id) + ".preparing") }
 
-// Runs returns every run that has a record, a result or a socket, so that none is missed for the loss of one.
+// Runs returns every run that has a record, a result, a socket or a folder, so that none is missed while one of them is left.
 func (s Spool) Runs() ([]job.RunID, error) {
-	entries, err := os.ReadDir(s.State(""))
-	var ids []job.RunID
-	listed := map[job.RunID]bool{}
-	for _, entry := range entries {
-		kind := filepath.Ext(entry.Name())
-		id, named := parseName(strings.TrimSuffix(entry.Name(), kind))
-		if named && !listed[id] && (kind == ".run" || kind == ".result" || kind == ".sock") {
-			ids, listed[id] = append(ids, id), true
+	files, filesErr := os.ReadDir(s.State(""))
+	folders, foldersErr := os.ReadDir(string(s))
+	var names []string
+	for _, file := range files {
+		kind := filepath.Ext(file.Name())
+		if kind == ".run" || kind == ".result" || kind == ".sock" {
+			names = append(names, strings.TrimSuffix(file.Name(), kind))
 		}
 	}
-	return ids, err
+	for _, folder := range folders {
+		names = append(names, folder.Name())
+	}
+	slices.Sort(names)
+	var ids []job.RunID
+	for _, name := range slices.Compact(names) {
+		if id, named := parseName(name); named {
+			ids = append(ids, id)
+		}
+	}
+	return ids, errors.Join(filesErr, foldersErr)
 }
 
 // parseName is the reverse of Name.

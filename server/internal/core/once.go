@@ -16,7 +16,7 @@ type attempt struct {
 	first bool
 }
 
-var errTooLate = api.Errorf(api.TooLate, "the request was sent so long ago that the server no longer has its answer")
+var errTooLate = api.Errorf(api.TooLate, "the request was first sent too long ago, or before a restore, and the server no longer has its answer")
 
 func (r *request) takeStamp(api.None) (api.Stamp, error) {
 	return read(r, func(int64, state.Caller) (api.Stamp, error) { return r.state.Stamp(), nil })
