@@ -153,30 +153,3 @@ func (s *server) awaitSeats(ctx context.Context, link *uplink.Link) (broker.Clus
 	}
 	return broker.Cluster{}, nil
 }
-
-// awaitService returns once commands are answered and every replica is current, or else with what is missing.
-func (s *server) awaitService(ctx context.Context) (notice string) {
-	for began := time.Now(); ctx.Err() == nil; pause(ctx, 10*time.Millisecond) {
-		if !s.journal.Replicated() {
-			if _, err := s.Summary(ctx); err == nil && !s.identity.Papers().Founding {
-				return ""
-			}
-			if err := s.journal.Stalled(); err != nil {
-				return err.Error()
-			}
-			continue
-		}
-		if s.journal.Current(ctx) && s.registry().Seat(s.Host) >= 0 {
-			return ""
-		}
-		up, _ := s.company(ctx)
-		switch waited := time.Since(began); {
-		case up <= 1 && waited > alonePatience && s.journal.Status().Applied > 0:
-			return "no other server answers; the cluster serves once a second is up"
-		case waited > 2*peerPatience:
-			return `this server has not caught up with the others yet; "kerf status" shows how far it is`
-		}
-		pause(ctx, 100*time.Millisecond)
-	}
-	return ""
-}

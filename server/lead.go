@@ -70,7 +70,7 @@ func (t *levelTeller) Settled() {
 }
 
 func (s *server) pulse(ctx context.Context, host string, query clusterapi.PulseQuery) (clusterapi.Pulse, error) {
-	pulse := clusterapi.Pulse{Leader: s.Host, Build: version.Number, Clock: time.Now().UnixMilli()}
+	pulse := clusterapi.Pulse{Leader: s.Host, Build: version.Number, Clock: time.Now().UnixMilli(), Format: s.Format()}
 	if query.AwaitHost {
 		if err := s.WaitHosts(ctx, []string{host}); err != nil {
 			return pulse, api.Errorf(api.Unavailable, "the server has had no report from %s", host)

@@ -26,13 +26,9 @@ func answer[Q, A any](ctx context.Context, s *server, query clusterapi.Query[Q, 
 	ctx, cancel := context.WithCancel(ctx)
 	slots := semaphore.NewWeighted(queriesAtOnce)
 	reply := func(msg *nats.Msg) []byte {
-		var request api.Request
 		var question Q
-		if len(msg.Data) > longestQuery || wire.Decode(msg.Data, &request) != nil || wire.Decode(request.Body, &question) != nil {
-			return api.Answer(nil, api.Errorf(api.InvalidRequest, "the request cannot be read"))
-		}
-		if request.Version > api.Version {
-			return api.Answer(nil, api.Errorf(api.InvalidRequest, "this host's Kerf is newer than the server's: upgrade the servers first"))
+		if err := readQuery(msg.Data, &question); err != nil {
+			return api.Answer(nil, err)
 		}
 		ctx, cancel := context.WithTimeout(ctx, queryLimit)
 		defer cancel()
@@ -55,4 +51,19 @@ func answer[Q, A any](ctx context.Context, s *server, query clusterapi.Query[Q, 
 		_ = subscription.Unsubscribe()
 		_ = slots.Acquire(context.Background(), queriesAtOnce)
 	}, err
+}
+
+// readQuery checks the version before it reads the question, which a newer host may have given another shape.
+func readQuery(data []byte, question any) error {
+	unreadable := api.Errorf(api.InvalidRequest, "the request cannot be read")
+	var request api.Request
+	switch {
+	case len(data) > longestQuery || wire.Decode(data, &request) != nil:
+		return unreadable
+	case request.Version > api.Version:
+		return api.Errorf(api.InvalidRequest, "this host's Kerf is newer than the server's: upgrade the servers first")
+	case wire.Decode(request.Body, question) != nil:
+		return unreadable
+	}
+	return nil
 }

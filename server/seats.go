@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/clusterapi"
 	"github.com/kerf-hpc/kerf/server/internal/broker"
+	"github.com/kerf-hpc/kerf/server/internal/journal"
 	"github.com/kerf-hpc/kerf/server/internal/members"
 )
 
@@ -64,26 +64,35 @@ func (s *server) probe(ctx context.Context, servers []string) []clusterapi.Serve
 		case name == "":
 		case name != s.Host && len(peers) == 0:
 			asking.Go(func() { state.State = probeStandby(ctx, name) })
-		case !status.Up:
-			state.State = clusterapi.Down
-		case status.Applied == 0:
-			state.State = clusterapi.Loading
-		case status.Leading:
-			*state = clusterapi.ServerState{State: clusterapi.Leading, Applied: status.Applied}
 		default:
-			*state = clusterapi.ServerState{State: clusterapi.Following, Applied: status.Applied}
+			*state = describe(status)
 		}
 	}
 	asking.Wait()
 	return states
 }
 
+func describe(status journal.Status) clusterapi.ServerState {
+	state := clusterapi.ServerState{Applied: status.Applied, Build: status.Build, Format: status.Format}
+	switch {
+	case !status.Up:
+		state.State = clusterapi.Down
+	case status.Applied == 0:
+		state.State = clusterapi.Loading
+	case status.Leading:
+		state.State = clusterapi.Leading
+	case status.Current:
+		state.State = clusterapi.Following
+	default:
+		state.State, state.Applied = clusterapi.Behind, min(status.Applied, status.Stored)
+	}
+	return state
+}
+
 func probeStandby(ctx context.Context, address string) (state string) {
-	conn, err := (&net.Dialer{Timeout: reachLimit}).DialContext(ctx, "tcp", broker.PeerAddress(address))
-	if err != nil {
+	if !listens(ctx, broker.PeerAddress(address)) {
 		return clusterapi.Down
 	}
-	conn.Close()
 	return clusterapi.Standby
 }
 

@@ -53,8 +53,10 @@ type Options struct {
 	Notice func(format string, args ...any)
 	// OnEntered is called once the ports, the address and the token have proved good.
 	OnEntered func() error
-	// OnReady is called, unless there is Beside, when the server has come as far as it can by itself.
+	// OnReady is called, unless there is Beside, when the server serves, and its own replica is current.
 	OnReady func()
+	// OnWaiting is called at most once, before OnReady, if that depends on someone else. It is amiss unless all others are down.
+	OnWaiting func(notice string, amiss bool)
 	// Beside, if set, runs while the server does, for MOMs that share its process. The server
 	// stops when it returns, and only then, so it can still use the server after ctx has ended.
 	Beside func(ctx context.Context, local Local) error
@@ -199,20 +201,30 @@ func (s *server) serve(asked context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The journal stops first, so that this host's commands are passed on while it hands the lead over.
 	running, stop := context.WithCancel(context.WithoutCancel(asked))
 	defer stop()
 	parts, ctx := errgroup.WithContext(running)
-	parts.Go(func() error { return s.journal.Run(ctx, machine{s.Core, s}) })
+	journaling, leave := context.WithCancel(ctx)
+	defer leave()
+	parts.Go(func() error {
+		err := s.journal.Run(journaling, machine{s.Core, s})
+		if err == nil {
+			s.sendHostsOn(ctx)
+			stop()
+		}
+		return err
+	})
 	parts.Go(func() error { return commands.Serve(ctx) })
 	if s.dashboard != nil {
-		parts.Go(func() error { return web.Serve(ctx, s.dashboard, s.Core, s.Log) })
+		parts.Go(func() error { return web.Serve(ctx, s.dashboard, watched{s.Core, s.journal}, s.Log) })
 	}
 	if s.identity != nil {
 		parts.Go(func() error { return s.keepMembership(ctx) })
 		parts.Go(func() error { s.shedHosts(ctx); return nil })
 	}
 	parts.Go(func() error {
-		defer stop()
+		defer leave()
 		either, cancel := context.WithCancelCause(asked)
 		defer cancel(nil)
 		defer context.AfterFunc(ctx, func() { cancel(nil) })()
@@ -222,9 +234,7 @@ func (s *server) serve(asked context.Context) error {
 			}
 			return s.Beside(either, s)
 		}
-		if notice := s.awaitService(either); either.Err() == nil {
-			s.ready(notice)
-		}
+		s.awaitService(either)
 		<-either.Done()
 		return nil
 	})

@@ -45,3 +45,13 @@ func (s *server) company(ctx context.Context) (up int, leader bool) {
 	}
 	return up, leader
 }
+
+// sendHostsOn moves the hosts of a server that stops to the others. It then waits out the longest
+// pause between a command's tries, so that one on this host that met the change of leader gets its answer.
+func (s *server) sendHostsOn(ctx context.Context) {
+	const longestRetry = 300 * time.Millisecond
+	if up, leader := s.company(ctx); s.journal.Replicated() && up == members.Replicas && leader {
+		_ = s.conn.Publish(bus.Elsewhere, []byte(s.broker.Name()))
+		pause(ctx, longestRetry)
+	}
+}

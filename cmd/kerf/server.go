@@ -46,7 +46,8 @@ func runServer(c *cli.Context, p *daemon.Process) error {
 	settings.Advertise = cmp.Or(c.String("advertise"), settings.Advertise)
 	options := server.Options{
 		Dir: p.Dir, Level: p.Level, Name: shortHostname(), Listen: settings.Listen, HTTP: settings.HTTP,
-		Notice: p.Notice, OnReady: p.Ready, OnEntered: func() error { return settings.Save(p.Dir) },
+		Notice: p.Notice, OnReady: p.Ready, OnWaiting: p.Waiting,
+		OnEntered: func() error { return settings.Save(p.Dir) },
 	}
 	if options.Host, err = publicAddress(settings); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -31,6 +32,8 @@ type clusterStatus struct {
 	Version    string         `json:"version"`
 	Leader     string         `json:"leader"`
 	Replicated bool           `json:"replicated"`
+	Format     int            `json:"format"` // in which the journal is written; 0 while no server leads
+	Upgrading  bool           `json:"upgrading"`
 	Servers    []serverStatus `json:"servers"`
 	Hosts      struct {
 		Total   int `json:"total"`
@@ -53,6 +56,8 @@ type serverStatus struct {
 	Address string `json:"address"`
 	State   string `json:"state"`
 	Applied uint64 `json:"applied"`
+	Version string `json:"version"` // "" if it is not known
+	Format  int    `json:"format"`  // the newest that it reads; 0 if that is not known
 }
 
 func showStatus(c *cli.Context) error {
@@ -82,21 +87,39 @@ func showStatus(c *cli.Context) error {
 }
 
 func fetchStatus(c *cli.Context) (clusterStatus, error) {
-	overview, err := askDaemon(c, clusterapi.Status, api.None{})
+	overview, err := fetchOverview(c)
 	pulse, counts := overview.Pulse, overview.Pulse.Counts
 	s := clusterStatus{Name: counts.Name, Version: pulse.Build, Leader: pulse.Leader, Replicated: overview.Roster.Replicated}
 	for seat, state := range overview.Roster.States {
 		if address := overview.Roster.Servers[seat]; address != "" {
-			s.Servers = append(s.Servers, serverStatus{address, state.State, state.Applied})
+			s.Servers = append(s.Servers, serverStatus{address, state.State, state.Applied, state.Build, state.Format})
 		}
 	}
 	if !s.hasMajority() {
 		s.Leader = "" // one that is cut off takes a while to notice
 	}
+	if s.Leader != "" {
+		s.Format = max(pulse.Format, 1) // Kerf 0.1.0 names none
+		s.Upgrading = slices.ContainsFunc(s.Servers, func(server serverStatus) bool {
+			return server.Version != "" && (server.Version != s.Version || server.Format > s.Format)
+		})
+	}
 	s.Hosts.Total, s.Hosts.Down, s.Hosts.Offline = counts.Hosts, counts.HostsDown, counts.HostsOffline
 	s.GPUs.Total, s.GPUs.Busy = counts.GPUs, counts.GPUsBusy
 	s.Jobs.Total, s.Jobs.Running, s.Jobs.Queued, s.Jobs.Held = counts.Unfinished, counts.Running, counts.Queued, counts.Held
 	return s, err
+}
+
+// fetchOverview asks again while the answer comes from a server of Kerf 0.1.0, since any server
+// may give it, and those know neither the others' versions nor whether their replicas are current.
+func fetchOverview(c *cli.Context) (clusterapi.Overview, error) {
+	hasVersion := func(server clusterapi.ServerState) bool { return server.Build != "" }
+	for giveUp := time.Now().Add(time.Second); ; time.Sleep(10 * time.Millisecond) {
+		overview, err := askDaemon(c, clusterapi.Status, api.None{})
+		if err != nil || !overview.Roster.Replicated || slices.ContainsFunc(overview.Roster.States, hasVersion) || time.Now().After(giveUp) {
+			return overview, err
+		}
+	}
 }
 
 // answering counts the servers that are not down.
@@ -119,7 +142,13 @@ func (s clusterStatus) print() error {
 		if server.Applied > 0 {
 			fmt.Fprintf(out, ", at record %d", server.Applied)
 		}
+		if server.Version != "" {
+			fmt.Fprintf(out, ", Kerf %s, reads format %d", server.Version, server.Format)
+		}
 		fmt.Fprintln(out)
+	}
+	if s.Upgrading {
+		fmt.Fprintf(out, "Upgrade\tunfinished: the journal stays in format %d until every server is up and runs the new version\n", s.Format)
 	}
 	if s.Leader != "" {
 		fmt.Fprintf(out, "Cluster\t%s, Kerf %s\n", s.Name, s.Version)

@@ -56,13 +56,16 @@ type Roster struct {
 // ServerState is what a server is doing.
 type ServerState struct {
 	State   string `cbor:"1,keyasint,omitempty"`
-	Applied uint64 `cbor:"2,keyasint,omitempty"` // the last record of the journal that it has applied
+	Applied uint64 `cbor:"2,keyasint,omitempty"` // the last record of the journal that it has applied, and for one that is Behind also stored
+	Build   string `cbor:"3,keyasint,omitempty"` // its version of Kerf, if that is known
+	Format  int    `cbor:"4,keyasint,omitempty"` // the newest format of the journal that it reads, if that is known
 }
 
 // The states of a server.
 const (
 	Leading   = "leader"
-	Following = "follower"
+	Following = "follower" // with a current replica
+	Behind    = "behind"   // or with no leader to compare itself with
 	Loading   = "loading"
 	Standby   = "standby"
 	Down      = "down"
@@ -80,6 +83,7 @@ type Pulse struct {
 	Counts Counts `cbor:"2,keyasint,omitempty"`
 	Build  string `cbor:"3,keyasint,omitempty"`
 	Clock  int64  `cbor:"4,keyasint,omitempty"` // the leader's, in milliseconds since 1970
+	Format int    `cbor:"5,keyasint,omitempty"` // in which the journal is written; 0 from Kerf 0.1.0
 }
 
 // Counts sums up hosts and jobs.

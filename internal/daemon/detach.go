@@ -10,11 +10,13 @@ import (
 	"syscall"
 )
 
-// A detached daemon writes notices to a pipe, and then either served or failed with the reason.
+// A detached daemon writes notices to a pipe, and then served, or else failed or unready with the reason.
+// After unready it goes on running.
 const (
 	pipeVariable   = "KERF_STARTER_PIPE"
 	pipeDescriptor = 3
 	served, failed = "\x00", "\x01"
+	unready        = "\x02"
 )
 
 // starter returns the pipe to the command that detached this process, or nil.
@@ -51,6 +53,9 @@ func detach(dir string) error {
 	if notices, ok := strings.CutSuffix(string(text), served); ok {
 		fmt.Fprint(os.Stderr, notices)
 		return nil
+	}
+	if _, reason, ok := strings.Cut(string(text), unready); ok {
+		return errors.New(reason)
 	}
 	exit := child.Wait()
 	if _, reason, ok := strings.Cut(string(text), failed); ok {

@@ -136,7 +136,8 @@ func (b *Broker) options(serving context.Context, store string, cluster Cluster)
 		return o, nil
 	}
 	// JetStream knows its peers by name, so a new server in a dead one's seat is that peer with an empty disk.
-	o.ServerName = "seat" + strconv.Itoa(cluster.Seat)
+	o.ServerName = seatName(cluster.Seat)
+	o.ReconnectErrorReports = 3600 // log a server that is away once an hour, and not at each try
 	o.Cluster = server.ClusterOpts{
 		Name: "kerf", Host: o.Host, Port: o.Port + 1, Advertise: PeerAddress(b.network.Advertise), NoAdvertise: true,
 		TLSConfig: b.door.peerTLS(b.network), TLSTimeout: 5, AuthTimeout: 5,
@@ -148,6 +149,21 @@ func (b *Broker) options(serving context.Context, store string, cluster Cluster)
 		}
 	}
 	return o, nil
+}
+
+func seatName(seat int) string { return "seat" + strconv.Itoa(seat) }
+
+// Reaches reports whether a seat is this broker's own, or that of one which it is connected to.
+func (b *Broker) Reaches(seat int) bool {
+	ns := b.running.Load()
+	if ns == nil {
+		return false
+	}
+	if ns.Name() == seatName(seat) {
+		return true
+	}
+	routes, err := ns.Routez(nil)
+	return err == nil && slices.ContainsFunc(routes.Routes, func(route *server.RouteInfo) bool { return route.RemoteName == seatName(seat) })
 }
 
 // SplitAddress reads HOST:PORT, where the port above must exist too.
@@ -180,12 +196,6 @@ func (b *Broker) Name() string {
 func (b *Broker) Storing() bool {
 	ns := b.running.Load()
 	return ns != nil && ns.JetStreamEnabled()
-}
-
-// Leads reports whether this server is the elected leader of a replicated stream of Store.
-func (b *Broker) Leads(stream string) bool {
-	ns := b.running.Load()
-	return ns != nil && ns.JetStreamIsStreamLeader(string(Store), stream)
 }
 
 // InProcessConn serves nats.InProcessServer.

@@ -96,7 +96,7 @@ func (j *Journal) advance(r record) {
 
 // checkEnd finds records lost from the end of the log, where they leave no hole.
 func (j *Journal) checkEnd(ctx context.Context) error {
-	state, err := j.stream.state(ctx)
+	state, err := j.ends(ctx)
 	if err != nil {
 		return err
 	}
@@ -107,10 +107,23 @@ func (j *Journal) checkEnd(ctx context.Context) error {
 	case applied == end:
 		return nil
 	case j.Replicated() && state.FirstSeq <= applied+1 && state.LastSeq == end:
-		return errors.New("the local replica is not current yet")
+		return errors.New("this server has not read all records yet")
 	default:
 		return gap{applied + 1, end}
 	}
+}
+
+// ends returns the first and last sequence of the stream that this server leads. A replica
+// is looked at in place, since JetStream's API is silent until a second election is over.
+func (j *Journal) ends(ctx context.Context) (jetstream.StreamState, error) {
+	if !j.Replicated() {
+		return j.stream.state(ctx)
+	}
+	replica := j.Broker.Replica(streamName)
+	if !j.Broker.Leads(streamName) {
+		return jetstream.StreamState{}, errDeposed
+	}
+	return jetstream.StreamState{FirstSeq: replica.First, LastSeq: replica.Last}, nil
 }
 
 // seed makes the stream of a new store, so that it goes on from the newest snapshot.

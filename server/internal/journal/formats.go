@@ -24,7 +24,7 @@ func (l leader) learnFormats(ctx context.Context) {
 		if l.CommonFormat() == l.j.Format {
 			continue
 		}
-		servers := l.j.currentMode().Cluster.Servers
+		servers := l.j.Servers()
 		peers := l.j.Peers(ctx)
 		l.formats.mu.Lock()
 		for seat, peer := range peers {

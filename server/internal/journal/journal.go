@@ -51,9 +51,10 @@ type Journal struct {
 	disk      disk
 	snapshots snapshots
 	tail      tail
+	replica   replica
 
-	applied, epoch  atomic.Uint64
-	loaded, leading atomic.Bool
+	applied, epoch           atomic.Uint64
+	loaded, leading, leaving atomic.Bool
 
 	mu     sync.Mutex
 	mode   mode
@@ -87,6 +88,9 @@ func (j *Journal) changeMode(change func(*mode)) error {
 // Replicated reports whether the journal is kept on several servers.
 func (j *Journal) Replicated() bool { return j.currentMode().Cluster.Replicated() }
 
+// Servers returns the addresses of the servers that share the journal, by seat.
+func (j *Journal) Servers() []string { return j.currentMode().Cluster.Servers }
+
 // SetCluster names the servers that share the journal. A journal that stood alone moves to all of them.
 // It does not block.
 func (j *Journal) SetCluster(cluster broker.Cluster) {
@@ -111,16 +115,37 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
-// Run follows or leads until ctx ends. It rides out lost peers and a full disk,
-// and returns an error only for a journal that must not be used.
+// Run follows or leads until ctx ends, and then hands the lead over. It rides out lost peers
+// and a full disk, and returns an error only for a journal that must not be used.
 func (j *Journal) Run(ctx context.Context, machine Machine) error {
 	j.machine = machine
 	defer j.snapshots.wait()
-	stopServing, err := j.servePeers(ctx)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	running, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	stopServing, err := j.servePeers(running)
 	if err != nil {
 		return err
 	}
 	defer stopServing()
+	helpers.Go(func() { j.tend(running) })
+	working, stop := context.WithCancel(running)
+	helpers.Go(func() {
+		defer stop()
+		select {
+		case <-ctx.Done():
+			j.awaitRelief(running)
+		case <-running.Done():
+		}
+	})
+	err = j.work(working)
+	j.handOver(running)
+	return err
+}
+
+// work goes from term to term.
+func (j *Journal) work(ctx context.Context) error {
 	for {
 		err := j.term(ctx)
 		if ctx.Err() != nil {
@@ -159,6 +184,9 @@ func (j *Journal) term(ctx context.Context) error {
 		}
 		elected, err := j.follow(ctx)
 		grown()
+		if !elected && j.replica.stuck.Load() && !endsTerm(err) {
+			err = j.mend(ctx)
+		}
 		switch {
 		case elected:
 			return j.lead(ctx)

@@ -115,7 +115,7 @@ func TestThreeServers(t *testing.T) {
 	leader := func() (seat int) {
 		eventually(t, "a leader, with every replica current", func() bool {
 			seat = slices.IndexFunc(nodes, func(n *node) bool { return n.leads() })
-			return seat >= 0 && (len(nodes) == 1 || nodes[seat].Current(t.Context()))
+			return seat >= 0 && !slices.ContainsFunc(nodes[seat].Peers(t.Context()), func(s Status) bool { return s.Up && !s.Current })
 		})
 		return seat
 	}

@@ -26,21 +26,52 @@ const (
 // errFetched says that a peer's copy is waiting to be loaded.
 var errFetched = errors.New("fetched a copy from a peer")
 
+// peerVersion is the version of what servers say to each other. Kerf 0.1.0 names none, and is understood.
+const peerVersion = 1
+
+// question is what a server sends to ask for a status or a copy.
+type question struct {
+	Version int `cbor:"1,keyasint,omitempty"`
+}
+
+var asking = wire.Encode(question{Version: peerVersion})
+
 // Status is how far one server has come. The zero value is a server that does not answer.
+// Up, Format, Build and Version keep their meaning in every version.
 type Status struct {
 	Up      bool   `cbor:"1,keyasint,omitempty"`
 	Leading bool   `cbor:"2,keyasint,omitempty"`
 	Applied uint64 `cbor:"3,keyasint,omitempty"` // 0 while it loads
 	Epoch   uint64 `cbor:"4,keyasint,omitempty"`
-	Format  int    `cbor:"5,keyasint,omitempty"` // Options.Format; 0 from Kerf 0.1.0
-	Build   string `cbor:"6,keyasint,omitempty"` // its version of Kerf; "" from 0.1.0
+	Format  int    `cbor:"5,keyasint,omitempty"`  // Options.Format
+	Build   string `cbor:"6,keyasint,omitempty"`  // its version of Kerf
+	Version int    `cbor:"7,keyasint,omitempty"`  // of this message
+	Current bool   `cbor:"8,keyasint,omitempty"`  // see Journal.Current
+	Stored  uint64 `cbor:"9,keyasint,omitempty"`  // the last record in its own replica
+	Leaving bool   `cbor:"10,keyasint,omitempty"` // it has been asked to stop
 }
 
 // Status describes this server.
 func (j *Journal) Status() Status {
-	status := Status{Up: true, Format: j.Format, Build: version.Number}
+	status := Status{Up: true, Format: j.Format, Build: version.Number, Version: peerVersion, Leaving: j.leaving.Load()}
 	if j.loaded.Load() {
 		status.Leading, status.Applied, status.Epoch = j.leading.Load(), j.applied.Load(), j.epoch.Load()
+		status.Current, status.Stored = j.Current(), j.replica.stored.Load()
+	}
+	return status
+}
+
+// readStatus takes from a peer's answer what this program is sure to understand.
+func readStatus(data []byte) Status {
+	var status Status
+	switch {
+	case wire.Decode(data, &status) != nil:
+		return Status{}
+	case status.Version > peerVersion:
+		return Status{Up: status.Up, Format: status.Format, Build: status.Build, Version: status.Version}
+	case status.Version == 0: // it does not know about its replica, so its machine must do
+		status.Build, status.Format = "0.1.0", firstFormat
+		status.Current, status.Stored = status.Applied > 0, status.Applied
 	}
 	return status
 }
@@ -51,50 +82,47 @@ func (j *Journal) Peers(ctx context.Context) []Status {
 	ctx, cancel := context.WithTimeout(ctx, statusLimit)
 	defer cancel()
 	peers := make([]Status, len(cluster.Servers))
-	var asking sync.WaitGroup
+	var answers sync.WaitGroup
 	for seat := range peers {
-		asking.Go(func() {
-			if msg, err := j.stream.conn.RequestWithContext(ctx, peerSubject("status", seat), nil); err == nil {
-				_ = wire.Decode(msg.Data, &peers[seat])
+		if !j.Broker.Reaches(seat) { // every server listens for every seat, so NATS would not say that nobody is there
+			continue
+		}
+		answers.Go(func() {
+			if msg, err := j.stream.conn.RequestWithContext(ctx, peerSubject("status", seat), asking); err == nil {
+				peers[seat] = readStatus(msg.Data)
 			}
 		})
 	}
-	asking.Wait()
+	answers.Wait()
 	return peers
 }
 
-// Current reports whether there is a leader, and this server and every other that answers hold
-// the whole log and have applied the leader's epoch.
-func (j *Journal) Current(ctx context.Context) bool {
-	peers := j.Peers(ctx)
-	var epoch uint64
-	for _, peer := range peers {
-		if peer.Leading {
-			epoch = peer.Epoch
+// others describes the other servers that answer.
+func (j *Journal) others(ctx context.Context) (others []Status) {
+	for seat, peer := range j.Peers(ctx) {
+		if peer.Up && seat != j.currentMode().Cluster.Seat {
+			others = append(others, peer)
 		}
 	}
-	info, err := j.stream.info(ctx)
-	if epoch == 0 || err != nil || info.Cluster == nil {
-		return false
-	}
-	silent := 0
-	for _, peer := range peers {
-		if !peer.Up {
-			silent++
-		} else if peer.Epoch != epoch {
-			return false
-		}
-	}
-	current := 1
-	for _, replica := range info.Cluster.Replicas {
-		if replica.Current {
-			current++
-		}
-	}
-	return current+silent >= len(peers)
+	return others
 }
 
-func peerSubject(question string, seat int) string { return fmt.Sprintf("peer.%s.%d", question, seat) }
+// checkQuestion refuses what a newer program asks. Kerf 0.1.0 asks with an empty message.
+func checkQuestion(data []byte) error {
+	var asked question
+	if len(data) == 0 {
+		return nil
+	}
+	if err := wire.Decode(data, &asked); err != nil {
+		return err
+	}
+	if asked.Version > peerVersion {
+		return durable.Newer("the peer's request", asked.Version, peerVersion)
+	}
+	return nil
+}
+
+func peerSubject(topic string, seat int) string { return fmt.Sprintf("peer.%s.%d", topic, seat) }
 
 // servePeers answers for every seat that this server may come to have.
 func (j *Journal) servePeers(ctx context.Context) (stop func(), err error) {
@@ -102,14 +130,14 @@ func (j *Journal) servePeers(ctx context.Context) (stop func(), err error) {
 	var copying sync.Mutex // one copy at a time, and none after stop
 	subscription, err := j.stream.conn.Subscribe("peer.*.*", func(msg *nats.Msg) {
 		switch seat := j.currentMode().Cluster.Seat; msg.Subject {
-		case peerSubject("status", seat):
+		case peerSubject("status", seat): // for any version, since this is how a newer server learns of ours
 			_ = msg.Respond(wire.Encode(j.Status()))
 		case peerSubject("copy", seat):
 			go func() {
 				copying.Lock()
 				defer copying.Unlock()
 				if ctx.Err() == nil {
-					j.sendCopy(ctx, msg.Reply)
+					j.sendCopy(ctx, msg)
 				}
 			}()
 		}
@@ -123,13 +151,16 @@ func (j *Journal) servePeers(ctx context.Context) (stop func(), err error) {
 }
 
 // sendCopy sends a backup in pieces, each acknowledged, and then an empty piece.
-func (j *Journal) sendCopy(ctx context.Context, inbox string) {
-	out := pieces{ctx, j.stream.conn, inbox}
-	buffer := bufio.NewWriterSize(out, 1<<20)
-	if err := errors.Join(j.Backup(ctx, buffer), buffer.Flush()); err != nil {
+func (j *Journal) sendCopy(ctx context.Context, request *nats.Msg) {
+	err := checkQuestion(request.Data)
+	if err == nil {
+		buffer := bufio.NewWriterSize(pieces{ctx, j.stream.conn, request.Reply}, 1<<20)
+		err = errors.Join(j.Backup(ctx, buffer), buffer.Flush())
+	}
+	if err != nil {
 		j.Log.Warn("cannot copy the state to a peer", "error", err)
 	}
-	_ = j.stream.conn.Publish(inbox, nil)
+	_ = request.Respond(nil)
 }
 
 type pieces struct {
@@ -180,7 +211,7 @@ func (j *Journal) receiveCopy(ctx context.Context, seat int, w io.Writer) error 
 		return err
 	}
 	defer inbox.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-	if err := conn.PublishRequest(peerSubject("copy", seat), inbox.Subject, nil); err != nil {
+	if err := conn.PublishRequest(peerSubject("copy", seat), inbox.Subject, asking); err != nil {
 		return err
 	}
 	for {

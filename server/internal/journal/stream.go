@@ -71,25 +71,17 @@ func (s *stream) create(ctx context.Context, first uint64, replicas int) error {
 }
 
 func (s *stream) state(ctx context.Context) (jetstream.StreamState, error) {
-	info, err := s.info(ctx)
-	if err != nil {
-		return jetstream.StreamState{}, err
-	}
-	return info.State, nil
-}
-
-func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
 	handle, err := s.js.Stream(ctx, streamName)
 	if err != nil {
-		return nil, err
+		return jetstream.StreamState{}, err
 	}
-	return handle.CachedInfo(), nil
+	return handle.CachedInfo().State, nil
 }
 
 // next returns the first record at or after a sequence, or sequence 0 if there is none.
-// It is a direct get, which the local replica answers without a leader or a consumer.
+// It is a direct get, which needs no leader. NATS gives it to any one replica, which may be another's and may be behind.
 func (s *stream) next(ctx context.Context, from uint64) (sequence uint64, data []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
