@@ -50,6 +50,7 @@ type cluster struct {
 type machine struct {
 	*cluster
 	name, address string
+	bin           string // the folder of the commands that are installed on it
 	args          []string
 	daemon        *exec.Cmd
 	killed        chan struct{} // closed before its end is caused
@@ -66,7 +67,7 @@ func (c *cluster) machines() []*machine {
 	return slices.Concat(c.servers, c.hosts, []*machine{c.login})
 }
 
-func (c *cluster) build(ctx context.Context) error {
+func (c *cluster) build(ctx context.Context, bin string) error {
 	me, err := user.Current()
 	if err != nil {
 		return err
@@ -79,7 +80,7 @@ func (c *cluster) build(ctx context.Context) error {
 	}
 	firstPort := 10000 + 10*rand.N(1000)
 	add := func(name, role string, args ...string) (*machine, error) {
-		m := &machine{cluster: c, name: name}
+		m := &machine{cluster: c, name: name, bin: bin}
 		ip, err := m.provision(len(c.machines())+1, role == "server")
 		if err != nil {
 			return nil, err
@@ -128,7 +129,7 @@ func (m *machine) start(env ...string) error {
 		return err
 	}
 	defer logFile.Close()
-	args := slices.Concat(m.inNamespace(), []string{filepath.Join(*bin, "kerf")}, m.args, []string{"--dir", m.dir()})
+	args := slices.Concat(m.inNamespace(), []string{filepath.Join(m.bin, "kerf")}, m.args, []string{"--dir", m.dir()})
 	home := []string{"HOME=" + m.work} // jobs read no profile of the user's
 	daemon, killed, exited := exec.Command(args[0], args[1:]...), make(chan struct{}), make(chan struct{})
 	daemon.Stderr, daemon.Env, daemon.SysProcAttr = logFile, slices.Concat(os.Environ(), env, home), &syscall.SysProcAttr{Setsid: true}
@@ -162,7 +163,7 @@ func (m *machine) end(signal syscall.Signal) {
 
 // ask runs a command beside the daemon.
 func (m *machine) ask(name string, args ...string) (string, error) {
-	command := exec.Command(filepath.Join(*bin, name), args...)
+	command := exec.Command(filepath.Join(m.bin, name), args...)
 	command.Dir, command.Env = m.work, append(os.Environ(), "KERF_DIR="+m.dir())
 	return output(command)
 }
@@ -177,32 +178,60 @@ func output(command *exec.Cmd) (string, error) {
 
 // status is what "kerf status -F json" prints.
 type status struct {
-	Leader  string
-	Servers []struct {
-		State   string
-		Applied uint64
-	}
-	Hosts struct{ Total, Down int }
-	Jobs  struct{ Total int }
+	Leader    string
+	Format    int
+	Upgrading bool
+	Servers   []serverStatus
+	Hosts     struct{ Total, Down int }
+	Jobs      struct{ Total int }
 }
 
-// awaitHealth waits until every server leads or follows, and every host is up.
-func (c *cluster) awaitHealth(ctx context.Context) (s status, err error) {
+type serverStatus struct {
+	Address, State, Version string
+	Applied                 uint64
+}
+
+// ready reports whether every server leads or follows.
+func (s status) ready() bool {
+	unready := func(server serverStatus) bool { return server.State != "leader" && server.State != "follower" }
+	return len(s.Servers) == *servers && !slices.ContainsFunc(s.Servers, unready)
+}
+
+// healthy reports whether, beyond that, they are at the same record, and every host is up.
+func (s status) healthy() bool {
+	elsewhere := func(server serverStatus) bool { return server.Applied != s.Servers[0].Applied }
+	return s.ready() && !slices.ContainsFunc(s.Servers, elsewhere) && s.Hosts.Total == computeHosts && s.Hosts.Down == 0
+}
+
+// awaitStatus waits until "kerf status" on a machine succeeds, and shows what is wanted.
+func (m *machine) awaitStatus(ctx context.Context, wanted string, holds func(status) bool) (s status, err error) {
 	err = await(ctx, 2*time.Minute, func() error {
-		text, err := c.login.ask("kerf", "status", "-F", "json")
-		if err = errors.Join(err, json.Unmarshal([]byte(text), &s)); err != nil {
+		text, err := m.ask("kerf", "status", "-F", "json")
+		s = status{}
+		if err := errors.Join(err, json.Unmarshal([]byte(text), &s)); err != nil {
 			return err
 		}
-		healthy := len(s.Servers) == *servers && s.Hosts.Total == computeHosts && s.Hosts.Down == 0
-		for _, server := range s.Servers {
-			healthy = healthy && server.Applied > 0 && server.Applied == s.Servers[0].Applied
-		}
-		if !healthy {
-			return fmt.Errorf("the cluster has not recovered: %+v", s)
+		if !holds(s) {
+			return fmt.Errorf("%s does not see %s: %+v", m.name, wanted, s)
 		}
 		return nil
 	})
 	return s, err
+}
+
+func (c *cluster) awaitHealth(ctx context.Context) (status, error) {
+	return c.login.awaitStatus(ctx, "a healthy cluster", status.healthy)
+}
+
+func (c *cluster) leader(s status) *machine {
+	return c.servers[slices.IndexFunc(c.servers, func(m *machine) bool { return m.address == s.Leader })]
+}
+
+// probe submits a job that does nothing, which takes a leader and a majority.
+func (c *cluster) probe() (took time.Duration, err error) {
+	began := time.Now()
+	_, err = c.login.ask("qsub", "-o", os.DevNull, "-j", "oe", "--", "/bin/true")
+	return time.Since(began), err
 }
 
 // drain waits until every job has ended, and every server knows.

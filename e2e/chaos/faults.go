@@ -128,10 +128,9 @@ func (c *cluster) timeFailovers(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			leader := c.servers[slices.IndexFunc(c.servers, func(m *machine) bool { return m.address == s.Leader })]
 			began := time.Now()
-			leader.suffer(f, func() {
-				_, err = c.login.ask("qsub", "-o", os.DevNull, "-j", "oe", "--", "/bin/true")
+			c.leader(s).suffer(f, func() {
+				_, err = c.probe()
 				times = append(times, time.Since(began).Round(100*time.Millisecond))
 			})
 			if err != nil {

@@ -1,10 +1,12 @@
 // Chaos runs jobs on a cluster of real daemons while it kills, freezes and cuts them off and fills their
-// disks. It then checks the cluster's promises against what the jobs themselves wrote.
+// disks. It can also restart the servers in turn, and upgrade from an earlier release. It then checks
+// the cluster's promises against what the jobs themselves wrote.
 //
 // As root it works in network and mount namespaces of its own. Without root it only kills and freezes.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -23,6 +25,8 @@ var (
 	bin       = flag.String("bin", "bin", "the folder of the built commands")
 	faults    = flag.Int("faults", 1000, "how many faults to cause")
 	failovers = flag.Int("failovers", 3, "how often to time the loss of the leader, for each kind of fault")
+	restarts  = flag.Int("restarts", 0, "how often to restart one of three servers, each as soon as the last is back")
+	from      = flag.String("from", "", "the folder of an earlier release's commands: the cluster begins with those, and is upgraded")
 	servers   = flag.Int("servers", 3, "1 or 3")
 	seed      = flag.Uint64("seed", uint64(time.Now().Unix()), "chooses the faults and jobs")
 )
@@ -60,7 +64,14 @@ func run(ctx context.Context, isolated bool) (err error) {
 	if *servers != 1 && *servers != 3 {
 		return errors.New("-servers is 1 or 3")
 	}
+	if *servers != 3 && (*restarts > 0 || *from != "") {
+		return errors.New("-restarts and -from need three servers")
+	}
 	if *bin, err = filepath.Abs(*bin); err != nil {
+		return err
+	}
+	firstBin, err := filepath.Abs(cmp.Or(*from, *bin))
+	if err != nil {
 		return err
 	}
 	work, err := os.MkdirTemp("", "kerf-chaos-")
@@ -79,20 +90,40 @@ func run(ctx context.Context, isolated bool) (err error) {
 			err = os.RemoveAll(work)
 		}
 	}()
-	if err := c.build(ctx); err != nil {
+	if err := c.build(ctx, firstBin); err != nil {
 		return err
 	}
 	if err := c.timeFailovers(ctx); err != nil {
 		return err
 	}
 	load := startLoad(c)
-	caused := c.causeFaults(ctx, rand.New(rand.NewPCG(*seed, 0)))
+	err = c.torment(ctx, rand.New(rand.NewPCG(*seed, 0)))
 	acknowledged := load.stop()
-	fmt.Printf("Faults: %v.\n", caused)
+	if err != nil {
+		return err
+	}
 	if err := c.drain(ctx); err != nil {
 		return err
 	}
 	return c.judge(acknowledged)
+}
+
+// torment does all that happens under load.
+func (c *cluster) torment(ctx context.Context, random *rand.Rand) error {
+	if *from != "" {
+		if err := c.upgrade(ctx); err != nil {
+			return fmt.Errorf("in the upgrade: %w", err)
+		}
+	}
+	if *restarts > 0 {
+		if err := c.restartServers(ctx, random); err != nil {
+			return err
+		}
+	}
+	if *faults > 0 {
+		fmt.Printf("Faults: %v.\n", c.causeFaults(ctx, random))
+	}
+	return nil
 }
 
 func pause(ctx context.Context, d time.Duration) {
