@@ -143,7 +143,7 @@ func smallFaults(dir string) []error {
 func errStillServing(dir string) error {
 	return &durable.Fault{
 		Path: dir, What: "has a server that still runs, and holds in memory what its files may lack",
-		Fix: `before it stops, run "kerf backup FILE", twice if need be: that makes it write a new snapshot`,
+		Fix: `before it stops, run "kerf backup FILE" until that succeeds, which takes a new snapshot`,
 	}
 }
 

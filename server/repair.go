@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,11 +10,8 @@ import (
 	"strconv"
 
 	"github.com/kerf-hpc/kerf/internal/daemon"
-	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/job"
-	"github.com/kerf-hpc/kerf/internal/uplink"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
-	"github.com/kerf-hpc/kerf/server/internal/broker"
 	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/history"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
@@ -54,11 +50,13 @@ func Repair(dir string, sources []string, tell func(format string, args ...any))
 			return err
 		}
 	}
-	if needed, err := r.checkFirst(); err != nil || !needed && len(sources) == 0 {
-		if err == nil {
-			tell("nothing in %s needs a repair", dir)
-		}
+	needed, err := r.checkFirst()
+	if err != nil {
 		return err
+	}
+	if !needed && len(sources) == 0 {
+		tell("nothing in %s needs a repair", dir)
+		return nil
 	}
 	resume, err := daemon.Pause(dir)
 	if err != nil {
@@ -107,7 +105,7 @@ func (r *repair) run() error {
 			return fmt.Errorf("%s is of the cluster %+q, and this is %+q: give a file of this one", source, name, own)
 		}
 	}
-	if err := cmp.Or(r.mendIdentity(), r.mendHistory(), r.mendAccounting()); err != nil {
+	if err := errors.Join(r.mendIdentity(), r.mendHistory(), r.mendAccounting()); err != nil {
 		return err
 	}
 	if !r.done {
@@ -122,28 +120,12 @@ func (r *repair) run() error {
 // serious joins the faults that are not harmless.
 func serious(faults []error) error { return errors.Join(slices.DeleteFunc(faults, harmless)...) }
 
-// readJournal loads the state. The journal mends itself where it can, so all that is left to do is a replica's lost seat.
+// readJournal loads the state. A journal mends itself where it can, and otherwise needs a restore.
 func (r *repair) readJournal() error {
 	stateDir := daemon.StateDir(r.dir)
 	if journal.Arriving(stateDir) {
 		return errors.New("the server has yet to load a backup or a peer's copy: start it first")
 	}
-	faults := journal.Check(stateDir, &r.state)
-	identity, err := uplink.Open(r.dir, "")
-	if allHarmless(faults) || r.state.State == nil || err != nil {
-		return serious(faults)
-	}
-	registry := r.state.State.Members()
-	seat := registry.Seat(identity.Papers().Name)
-	if seat < 0 {
-		return serious(faults)
-	}
-	written, err := journal.Reseat(stateDir, broker.Cluster{Seat: seat, Servers: registry.Servers[:]})
-	if err != nil || !written {
-		return cmp.Or(err, serious(faults))
-	}
-	r.done = true
-	r.tell("wrote this server's seat again in %s", stateDir)
 	return serious(journal.Check(stateDir, &r.state))
 }
 
@@ -171,8 +153,8 @@ func (r *repair) mendHistory() error {
 	}
 	r.done = true
 	r.tell("rebuilt %s, and took %s and %s (counting environments) from other files", path, count(repaired.Jobs, "finished job"), count(repaired.Blobs, "script"))
-	if fault, ok := errors.AsType[*durable.Fault](damage); ok {
-		r.tell("it %s; a finished job that none of the files had is now unknown", fault.What)
+	if damage != nil {
+		r.tell("any finished job that none of the files had is now unknown")
 	}
 	if repaired.Original == "" {
 		return nil
@@ -188,7 +170,7 @@ func (r *repair) mendAccounting() error {
 	days, err := accounting.Repair(core.AccountingPath(r.dir), r.logs)
 	for _, day := range days {
 		r.done = true
-		r.tell("rewrote %s with its whole lines, and %s from backups", day.Path, count(day.Added, "line"))
+		r.tell("of %s, kept %s, and took %d from backups", day.Path, count(day.Kept, "whole line"), day.Added)
 		if day.Original != "" {
 			r.tell("the original is kept as %s", day.Original)
 		}

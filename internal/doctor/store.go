@@ -13,6 +13,7 @@ type StoreCheck func(dir string, running bool) (holds string, faults []error)
 
 func (h *host) checkStore(_ context.Context, r *report) {
 	if h.foreign {
+		r.otherwise("not checked: only the daemon's user can read its files")
 		return
 	}
 	if h.settingsErr != nil {

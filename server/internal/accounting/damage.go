@@ -135,9 +135,13 @@ func Check(dir string) []*durable.Fault {
 	return faults
 }
 
-// Highest returns the highest number of a job or a reservation that can be read in the logs in dir.
+// Highest returns the highest number of a job or a reservation that can be read in the last month of the logs in dir.
 func Highest(dir string) (highest uint64) {
-	_, _ = ReadOwn(dir, 0, func(entry *Entry) error {
+	files, _ := dayFiles(dir)
+	if len(files) == 0 {
+		return 0
+	}
+	_, _ = ReadOwn(dir, files[len(files)-1].midnight-30*secondsPerDay, func(entry *Entry) error {
 		var number uint64
 		for _, digit := range bytes.TrimLeft(entry.Job, "RM") {
 			if digit < '0' || digit > '9' {

@@ -17,6 +17,7 @@ import (
 type Repaired struct {
 	Path     string
 	Original string // where the old file is kept; "" if there was none
+	Kept     int    // lines that were whole
 	Added    int    // lines that were taken from a backup
 }
 
@@ -88,13 +89,13 @@ func repairDay(dir, path string, others []string) (Repaired, error) {
 	}
 	done := Repaired{Path: filepath.Join(kind.folder(dir), day)}
 	lines := kind.lines(path)
-	had := len(lines)
+	done.Kept = len(lines)
 	for _, other := range others {
 		for _, name := range []string{day, day + ".gz"} {
 			lines = kind.merge(lines, kind.lines(filepath.Join(kind.folder(other), name)))
 		}
 	}
-	done.Added = len(lines) - had
+	done.Added = len(lines) - done.Kept
 	if done.Added > 0 { // both kinds of lines begin with their time
 		slices.SortStableFunc(lines, func(a, b []byte) int {
 			return bytes.Compare(a[:min(len(a), len(timeLayout))], b[:min(len(b), len(timeLayout))])

@@ -175,7 +175,8 @@ func (s *Store) Expect(serial, lastSeq uint64) {
 	s.highest.Store(max(lastSeq, s.highest.Load()))
 	before := *s.label.Load()
 	l := before
-	switch unbounded := l.Loss != "" && l.LossUpTo == 0; {
+	unbounded := l.Loss != "" && l.LossUpTo == 0
+	switch {
 	case unbounded && serial == 0:
 		l.Loss = ""
 	case unbounded:

@@ -40,7 +40,7 @@ func (j *Journal) Backup(ctx context.Context, w io.Writer) error {
 			}
 			if err != nil && ctx.Err() == nil {
 				j.snapshots.hasten()
-				err = fmt.Errorf("%w; the server is writing a new snapshot, so try again", cmp.Or(passed, err))
+				err = fmt.Errorf("%w; the server will write a new snapshot, so try again shortly", cmp.Or(passed, err))
 			}
 			if err == nil {
 				err = wire.WriteFrame(w, data)

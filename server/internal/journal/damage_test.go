@@ -133,7 +133,6 @@ func TestDamageThatLosesNothing(t *testing.T) {
 			spoil(snapshotFiles(dir)[1])
 		},
 		"the stream's settings": removing(inStream + "meta.inf"),
-		"the mark":              removing("journal.mark"),
 		"the mode":              removing("journal.json"),
 		"a digit of the mode": func(dir string) {
 			rewrite(folder(dir).mode(), func(data []byte) []byte { return bytes.Replace(data, []byte(`n":1,"c`), []byte(`n":3,"c`), 1) })
@@ -224,6 +223,9 @@ func TestABackupSetsNothingAside(t *testing.T) {
 	}
 	n.addAll(t, []string{"the next record brings a new snapshot"})
 	must(0, n.Backup(t.Context(), io.Discard))
+	if !exists(files[0]) || !exists(files[1]) {
+		t.Errorf("only %v are left", snapshotFiles(n.Dir))
+	}
 }
 
 func TestScavengingReadsPastAGap(t *testing.T) {

@@ -55,7 +55,7 @@ func (f folder) findMode() (mode, *durable.Fault, error) {
 	m = mode{Generation: f.newestGeneration()}
 	switch store := f.store(m.Generation); {
 	case isReplica(store):
-		fault.Fix = `run "kerf repair" there, or ` + replaceFix
+		fault.Fix = replaceFix
 		return m, nil, fault
 	case !exists(streamDir(store)):
 		return m, nil, damaged(string(f), errors.New(fault.Seen()))
@@ -67,16 +67,6 @@ func (f folder) findMode() (mode, *durable.Fault, error) {
 // isReplica reports whether NATS has run in a cluster on a store, and so has left its Raft logs there.
 func isReplica(store string) bool { return exists(filepath.Join(store, "jetstream", "$SYS", "_js_")) }
 
-// replaceMode saves a mode in place of one that could not be loaded.
-func (f folder) replaceMode(m mode) error {
-	if exists(f.mode()) {
-		if err := os.Link(f.mode(), durable.AsideName(f.mode())); err != nil {
-			return err
-		}
-	}
-	return f.saveMode(m)
-}
-
 func (f folder) openMode(join broker.Cluster, log *slog.Logger) (mode, error) {
 	if !f.begun() {
 		m := mode{Generation: 1, Cluster: join, Seed: !join.Replicated()}
@@ -87,18 +77,12 @@ func (f folder) openMode(join broker.Cluster, log *slog.Logger) (mode, error) {
 		return m, err
 	}
 	log.Error("writing a file of the journal again", "cause", fault.Seen())
-	return m, f.replaceMode(m)
-}
-
-// Reseat writes the mode of a replica again if it is lost, and reports whether it was.
-func Reseat(dir string, cluster broker.Cluster) (bool, error) {
-	f := folder(dir)
-	_, err := f.loadMode()
-	lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, durable.ErrDamaged)
-	if !lost || !isReplica(f.store(f.newestGeneration())) {
-		return false, nil
+	if exists(f.mode()) {
+		if _, err := durable.SetAside(f.mode()); err != nil {
+			return m, err
+		}
 	}
-	return true, f.replaceMode(mode{Generation: f.newestGeneration(), Cluster: cluster})
+	return m, f.saveMode(m)
 }
 
 // IsReplica reports whether a folder's journal is known to be one of three.

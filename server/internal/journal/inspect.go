@@ -191,7 +191,7 @@ func Check(dir string, reader Reader) (faults []error) {
 		}
 		faults = append(faults, flaw)
 	}
-	return slices.Concat(faults, f.checkSnapshots(in.passed), f.checkSpares())
+	return append(faults, f.checkSnapshots(in.passed)...)
 }
 
 // checkSnapshots looks at every snapshot of a journal that is whole without those that have been passed over.
@@ -210,21 +210,6 @@ func (f folder) checkSnapshots(passed []*durable.Fault) (faults []error) {
 	return faults
 }
 
-// checkSpares looks at the files that a journal can do without.
-func (f folder) checkSpares() (faults []error) {
-	const fix = "none is needed, since the server can do without it"
-	if _, whole := readMark(f.mark()); !whole {
-		faults = append(faults, &durable.Fault{Path: f.mark(), What: "is damaged or gone", Fix: fix, Harmless: true})
-	}
-	t := tail{series: series{f.tail()}}
-	for _, first := range t.list() {
-		if !t.isWhole(first) {
-			faults = append(faults, &durable.Fault{Path: t.path(first), What: "is damaged or cannot be read", Fix: fix, Harmless: true})
-		}
-	}
-	return faults
-}
-
 // Scavenge gives a reader every snapshot and record that can be read in a folder, in no order, and past any damage.
 func Scavenge(dir string, reader Reader) {
 	f := folder(dir)
@@ -233,15 +218,14 @@ func Scavenge(dir string, reader Reader) {
 		_ = withSnapshot(snapshots.path(sequence), func(snapshot *archive) error { return snapshot.state(reader.Restore) })
 	}
 	_ = ReadBackup(f.incoming(), nil, reader)
-	apply := func(data []byte) error {
-		_ = applyRecord(reader, data)
-		return nil
-	}
 	for _, first := range t.list() {
-		_, _ = t.read(first, math.MaxUint64, apply)
+		_, _ = t.read(first, math.MaxUint64, func(data []byte) error {
+			_ = applyRecord(reader, data)
+			return nil
+		})
 	}
 	stores, _ := os.ReadDir(filepath.Dir(f.store(1)))
 	for _, store := range stores {
-		_, _ = readStore(filepath.Join(filepath.Dir(f.store(1)), store.Name()), func(_ uint64, data []byte) { _ = apply(data) })
+		_, _ = readStore(filepath.Join(filepath.Dir(f.store(1)), store.Name()), func(_ uint64, data []byte) { _ = applyRecord(reader, data) })
 	}
 }

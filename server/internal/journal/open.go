@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
@@ -36,7 +37,11 @@ func Open(options Options) (_ *Journal, err error) {
 	if err = j.mark.open(folder(j.Dir).mark()); err != nil {
 		return nil, err
 	}
-	if err = j.startBroker(); err != nil {
+	err = j.startBroker()
+	if err != nil && j.mode.Cluster.Replicated() { // NATS names none of its Raft files
+		err = fmt.Errorf("cannot start the replica in %s: %w; if its files are damaged, %s", folder(j.Dir).store(j.mode.Generation), err, replaceFix)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return j, j.stream.connect(j.Broker)

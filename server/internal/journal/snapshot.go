@@ -47,7 +47,7 @@ func withSnapshot(path string, use func(*archive) error) error {
 		err = blame(path, use(snapshot))
 	}
 	if wrong, ok := errors.AsType[wrongContent](err); ok {
-		return &durable.Fault{Path: path, What: wrong.what, Fix: "none is needed: the server does without it, and sets it aside", Harmless: true}
+		return &durable.Fault{Path: path, What: wrong.what, Fix: "none is needed, since the server does without it", Harmless: true}
 	}
 	return err
 }
@@ -159,8 +159,12 @@ func (j *Journal) snapshotIfDue() {
 	go func() {
 		defer s.writing.Unlock()
 		err := write()
-		if kept := s.list(); err == nil && len(kept) == keptSnapshots && j.leading.Load() {
-			err = j.stream.trim(kept[keptSnapshots-1])
+		var oldest uint64
+		if err == nil {
+			oldest, err = j.dropOutdated()
+		}
+		if err == nil && oldest > 0 && j.leading.Load() {
+			err = j.stream.trim(oldest)
 		}
 		if err != nil {
 			j.Log.Warn("cannot shorten the journal", "error", err)
@@ -171,22 +175,29 @@ func (j *Journal) snapshotIfDue() {
 func (j *Journal) snapshotNow() error {
 	j.snapshots.writing.Lock()
 	defer j.snapshots.writing.Unlock()
-	return j.beginSnapshot()()
-}
-
-// checkOlder makes sure that the snapshot before the newest is whole, before all that is older is dropped for it.
-func (j *Journal) checkOlder() error {
-	for all := j.snapshots.list(); len(all) >= keptSnapshots; all = j.snapshots.list() {
-		err := withSnapshot(j.snapshots.path(all[keptSnapshots-1]), func(*archive) error { return nil })
-		fault, _ := errors.AsType[*durable.Fault](err)
-		if fault == nil || !fault.Harmless {
-			return err
-		}
-		if err := j.setAside(fault); err != nil {
-			return err
-		}
+	if err := j.beginSnapshot()(); err != nil {
+		return err
+	}
+	if _, err := j.dropOutdated(); err != nil {
+		j.Log.Warn("cannot drop old snapshots", "error", err)
 	}
 	return nil
+}
+
+// dropOutdated keeps two snapshots and the tail since the older, whose sequence it returns, or else 0.
+// If that one is not whole it drops nothing, and the next snapshot makes up for that.
+func (j *Journal) dropOutdated() (oldest uint64, err error) {
+	all := j.snapshots.list()
+	if len(all) < keptSnapshots {
+		return 0, nil
+	}
+	oldest = all[keptSnapshots-1]
+	if err := withSnapshot(j.snapshots.path(oldest), func(*archive) error { return nil }); err != nil {
+		return 0, err
+	}
+	return oldest, errors.Join(
+		j.snapshots.drop(func(last uint64) bool { return last < oldest }),
+		j.tail.drop(func(first uint64) bool { return first <= oldest }))
 }
 
 // beginSnapshot takes the machine's state, and returns what writes it.
@@ -203,14 +214,6 @@ func (j *Journal) beginSnapshot() func() error {
 		if info, err := os.Stat(path); err == nil {
 			s.size.Store(info.Size())
 		}
-		if err := j.checkOlder(); err != nil {
-			return err
-		}
-		all := s.list()
-		if len(all) < keptSnapshots {
-			return nil
-		}
-		oldest := all[keptSnapshots-1]
-		return errors.Join(s.drop(func(last uint64) bool { return last < oldest }), j.tail.drop(func(first uint64) bool { return first <= oldest }))
+		return nil
 	}
 }

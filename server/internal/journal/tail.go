@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
 	"math"
@@ -43,25 +42,6 @@ func (t *tail) cut() {
 	if t.file != nil {
 		t.file.Close()
 		t.file = nil
-	}
-}
-
-// isWhole reports whether a file has no damaged record. It may end in part of one.
-func (t *tail) isWhole(first uint64) bool {
-	file, err := openWhole(t.path(first))
-	if err != nil {
-		return durable.Missing(t.path(first))
-	}
-	defer file.Close()
-	for r, sequence := bufio.NewReader(file), first; ; sequence++ {
-		var data []byte
-		sum, err := wire.ReadFrame(r)
-		if err == nil {
-			data, err = wire.ReadFrame(r)
-		}
-		if err != nil || !slices.Equal(sum, tailSum(sequence, data)) {
-			return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-		}
 	}
 }
 
