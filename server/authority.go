@@ -91,15 +91,20 @@ func (s *server) finishIfDone(ctx context.Context) error {
 
 func isDone(registry members.Registry, now int64) bool {
 	changeover := registry.Changeover
-	if changeover == nil || len(changeover.Waiting) > 0 || len(registry.AwaitedTokens(now)) > 0 {
-		return false
+	return changeover != nil && len(changeover.Waiting) == 0 && len(registry.AwaitedTokens(now)) == 0 && farewellLeft(registry, now) == 0
+}
+
+// farewellLeft returns for how many more seconds a revoked compute host may need the outgoing CA.
+func farewellLeft(registry members.Registry, now int64) (seconds int64) {
+	if registry.Changeover == nil {
+		return 0
 	}
 	for _, revoked := range registry.Revoked {
-		if revoked.Round > changeover.Round && revoked.Time <= now && now < revoked.Time+farewellSeconds {
-			return false
+		if revoked.Host.Role == members.Mom && !revoked.LeftOut && revoked.Time <= now {
+			seconds = max(seconds, revoked.Time+farewellSeconds-now)
 		}
 	}
-	return true
+	return seconds
 }
 
 // finishChange gives up the old CA now. Those that still trust it are put out, since a thief of its key could lead them.
@@ -107,6 +112,7 @@ func (s *server) finishChange(ctx context.Context, caller api.Caller, _ api.None
 	if s.identity == nil {
 		return nil, errNoNetwork
 	}
+	pause(ctx, time.Duration(farewellLeft(s.Members(), time.Now().Unix()))*time.Second)
 	awaited, err := s.awaited(ctx, s.Members())
 	if err != nil {
 		return nil, err
