@@ -96,7 +96,9 @@ const lastWords = 100 * time.Millisecond
 func (t *task) pump() {
 	for i, source := range t.sources {
 		t.pumps.Go(func() {
-			defer source.Close()
+			if !t.terminal { // which finish closes: to do so now would hang up on a process that is still exiting
+				defer source.Close()
+			}
 			block := make([]byte, smallBlock)
 			for {
 				last := t.hurried.Load()
