@@ -50,7 +50,7 @@ func once[A any](r *request, answer func(now int64, caller state.Caller) (A, err
 }
 
 // oncePart is once for one part of a change that is too large for one turn of the loop.
-// Parts are numbered from 0, and every attempt at a request must divide it in the same way.
+// Parts are numbered from 0. A retry must go on from where the last part that it recalls has ended.
 func oncePart[A any](r *request, part int, answer func(now int64, caller state.Caller) (A, error)) (A, error) {
 	key := r.key
 	if part > 0 {

@@ -153,13 +153,16 @@ func (l *leader) answer(msg *nats.Msg) (any, error) {
 	}
 	r := &request{leader: l, user: ask.Caller, from: bus.Host(msg.Subject), attempt: attempt{key: ask.Request.Key, stamp: ask.Request.Stamp}}
 	r.user.Host = members.Machine(r.from)
+	work := func() (any, error) {
+		if len(ask.Request.Body) > heavyRequest {
+			defer l.gates.enter(l.ctx, heavyWork, r.user.User)()
+		}
+		return handler(r, ask.Request.Body)
+	}
 	if api.IsChange(ask.Request.Op) && r.key != "" {
-		return r.alone(func() (any, error) { return handler(r, ask.Request.Body) })
+		return r.alone(work)
 	}
-	if len(ask.Request.Body) > heavyRequest {
-		defer l.gates.enter(l.ctx, heavyWork, r.user.User)()
-	}
-	return handler(r, ask.Request.Body)
+	return work()
 }
 
 // identify gives the caller their rights, if their host may speak for them. It runs in the loop.
