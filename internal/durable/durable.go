@@ -76,15 +76,19 @@ type versioned struct {
 	Sum *uint32 `json:"sum,omitempty"`
 }
 
+func (v versioned) sum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %s", v.Version, v.Value))
+}
+
 // Save replaces path with a value, as JSON, under the version of its format.
 func Save[T any](path string, version int, value T) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return Write(path, func(w io.Writer) error {
-		return json.NewEncoder(w).Encode(versioned{version, text, new(crc32.ChecksumIEEE(text))})
-	})
+	file := versioned{Version: version, Value: text}
+	file.Sum = new(file.sum())
+	return Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(file) })
 }
 
 // ErrDamaged is the cause of Load's error for a file whose content is wrong.
@@ -104,14 +108,17 @@ func Load[T any](path string, version int) (value T, err error) {
 	}
 	var file versioned
 	err = json.Unmarshal(data, &file)
+	wrongSum := file.Sum != nil && *file.Sum != file.sum()
 	switch {
 	case err != nil:
+	case file.Version > version && wrongSum:
+		return value, NewerOrDamaged(path, file.Version, version)
 	case file.Version > version:
 		return value, Newer(path, file.Version, version)
+	case wrongSum:
+		err = errors.New("its checksum is wrong")
 	case file.Version < 1 || file.Value == nil:
 		err = errors.New("it lacks its version or its value")
-	case file.Sum != nil && *file.Sum != crc32.ChecksumIEEE(file.Value):
-		err = errors.New("its checksum is wrong")
 	default:
 		err = json.Unmarshal(file.Value, &value)
 	}
@@ -127,4 +134,9 @@ var ErrNewer = errors.New("run the newer Kerf that wrote it")
 // Newer refuses something stored in a format that this build does not know.
 func Newer(what string, found, known int) error {
 	return fmt.Errorf("%s has format %d, and this Kerf reads up to %d: %w", what, found, known, ErrNewer)
+}
+
+// NewerOrDamaged is Newer for a file whose checksum is wrong too. A later version may sum in another way, so it is left alone.
+func NewerOrDamaged(what string, found, known int) error {
+	return fmt.Errorf("%w; if no newer Kerf has run here, the file is damaged: move it away", Newer(what, found, known))
 }

@@ -76,11 +76,16 @@ func loadBookmark(dir string) (at bookmark, err error) {
 		return at, durable.Unreadable(path, err)
 	}
 	err = json.Unmarshal(text, &at)
-	if err == nil && at.Version > bookmarkVersion {
+	wrongSum := at.Sum != 0 && at.Sum != at.sum()
+	switch {
+	case err != nil || at.Version <= bookmarkVersion:
+	case wrongSum:
+		return at, durable.NewerOrDamaged(path, at.Version, bookmarkVersion)
+	default:
 		return at, durable.Newer(path, at.Version, bookmarkVersion)
 	}
 	_, badDay := time.Parse(dayLayout, at.Day)
-	if err != nil || badDay != nil || at.Version != bookmarkVersion || at.Sum != 0 && at.Sum != at.sum() {
+	if err != nil || badDay != nil || at.Version != bookmarkVersion || wrongSum {
 		return bookmark{}, &durable.Fault{Path: path, What: "is damaged", Fix: "none is needed, since the server can do without it", Harmless: true}
 	}
 	return at, nil

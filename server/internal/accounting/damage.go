@@ -117,7 +117,7 @@ func Check(dir string) []*durable.Fault {
 	case fault != nil:
 		bookmarks.Faults = append(bookmarks.Faults, fault)
 	case err != nil:
-		bookmarks.Faults = append(bookmarks.Faults, &durable.Fault{Path: bookmarkPath(dir), What: "is from a newer Kerf", Fix: durable.ErrNewer.Error()})
+		bookmarks.Faults = append(bookmarks.Faults, &durable.Fault{Path: bookmarkPath(dir), What: "cannot be used", Fix: err.Error()})
 	case at.isCut(dir) && durable.Missing(lossPath(dir, at.Day)):
 		bookmarks.add(filepath.Join(dir, at.Day), wasCut)
 	}
