@@ -160,7 +160,7 @@ func decideJoin(registry members.Registry, c candidate, silent []string, format 
 	change.Join = &members.Host{Name: c.Name, Role: token.Role, Key: c.Key}
 	switch reads := max(c.Format, 1); {
 	case slices.Contains(registry.Retired, c.Key):
-		err = unauthorized("this server has been replaced or revoked: to bring it back, join with an empty folder")
+		err = unauthorized("this server has been replaced or was revoked: to bring it back, join with an empty folder")
 	case token.Role != members.Server:
 		err = checkName(registry, c.Name, token)
 	case reads < format:

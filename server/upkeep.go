@@ -55,7 +55,7 @@ func (s *server) followRoll(ctx context.Context) error {
 		}
 		registry := s.registry()
 		if slices.Contains(registry.Retired, self.Key) {
-			return unauthorized("this server has been replaced or revoked: to bring it back, join with a new token and an empty folder")
+			return unauthorized("this server has been replaced or was revoked: to bring it back, join with a new token and an empty folder")
 		}
 		if news.isDue(registry, time.Now()) {
 			_ = s.conn.Publish(bus.Servers, nil) // hosts also ask whenever they connect
