@@ -50,9 +50,16 @@ func (s *server) settled(ctx context.Context, waited time.Duration) bool {
 
 // alone reports whether no other server has its port open. One that has may only be slow to let this one in.
 func (s *server) alone(ctx context.Context) bool {
-	return !slices.ContainsFunc(s.journal.Servers(), func(address string) bool {
+	if up, _ := s.company(ctx); up > 1 {
+		return false
+	}
+	open := slices.ContainsFunc(s.journal.Servers(), func(address string) bool {
 		return address != "" && address != s.Host && listens(ctx, address)
 	})
+	if open {
+		pause(ctx, lookEvery) // the other logs each connection that says nothing
+	}
+	return !open
 }
 
 func listens(ctx context.Context, address string) bool {
