@@ -36,7 +36,6 @@ func inLab(ctx context.Context, p part, size float64) ([]figure, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l := &lab{ctx: ctx, name: fmt.Sprint(p.name, "-", digits(size)), size: size}
-	log.Print(l.name)
 	err := attempt(func() {
 		l.prepare()
 		p.measure(l)

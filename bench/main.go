@@ -17,13 +17,14 @@ import (
 )
 
 var (
-	bin      = flag.String("bin", "bin", "the `folder` of the built commands")
-	size     = flag.Float64("size", 1, "the `share` of each load to run")
-	only     = flag.String("only", "", "the `parts` to run, of floor, peers, idle, array, queue, scheduler, streams, servers and overload (default all)")
-	tenths   = flag.Bool("tenths", true, "also run the loads that scale at a tenth of that size")
-	queued   = flag.Int("jobs", 1_000_000, "the `length` of the long queue at full size")
-	userName = flag.String("user", "", "as root, the `account` whose jobs really run (default the caller's)")
-	profiles = flag.String("profiles", "", "a `folder` for profiles of the server under each large load, which slow it a little")
+	bin       = flag.String("bin", "bin", "the `folder` of the built commands")
+	size      = flag.Float64("size", 1, "the `share` of each load to run")
+	only      = flag.String("only", "", "the `parts` to run, of floor, peers, idle, array, queue, scheduler, streams, servers, overload and requests (default all)")
+	loadNamed = flag.String("load", "", "of the part requests, only the loads whose names have this `text`")
+	tenths    = flag.Bool("tenths", true, "also run the loads that scale at a tenth of that size")
+	queued    = flag.Int("jobs", 1_000_000, "the `length` of the long queue at full size")
+	userName  = flag.String("user", "", "as root, the `account` whose jobs really run (default the caller's)")
+	profiles  = flag.String("profiles", "", "a `folder` for profiles of the server under each large load, which slow it a little")
 )
 
 // part is a group of figures from one set of daemons.
@@ -43,6 +44,7 @@ var parts = []part{
 	{"streams", measureStreams, true},
 	{"servers", measureServers, true},
 	{"overload", measureOverload, false},
+	{"requests", measureRequests, false},
 }
 
 func main() {
@@ -89,6 +91,7 @@ func choose(list string) (chosen []part, _ error) {
 }
 
 func (p part) run(ctx context.Context) section {
+	log.Print(p.name)
 	s := section{name: p.name}
 	if p.scales && *tenths {
 		s.tenth, s.err = inLab(ctx, p, *size/10)

@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/account"
 )
@@ -93,7 +96,18 @@ func proportionalBytes(pids ...int) (total float64) {
 // ownBytes is a process's resident memory without mapped files, which the kernel can drop at any time.
 func ownBytes(pid int) float64 { return float64(must(must(procfs.NewProc(pid)).NewStatus()).RssAnon) }
 
-func cpuSeconds(pid int) float64 { return must(must(procfs.NewProc(pid)).Stat()).CPUTime() }
+// cpuSeconds reads the process's own clock, which is finer than the ticks in /proc.
+func cpuSeconds(pid int) float64 {
+	const scheduledTime = 2 // as clock_getcpuclockid makes a clock's id
+	var used unix.Timespec
+	check(unix.ClockGettime(int32(^pid<<3|scheduledTime), &used))
+	return time.Duration(used.Nano()).Seconds()
+}
+
+// forgetPeak makes peakBytes begin again from what the process has now.
+func forgetPeak(pid int) {
+	check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0))
+}
 
 // peakBytes is the most that a process has had resident, or 0 once it has ended.
 func peakBytes(pid int) float64 {

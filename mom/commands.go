@@ -154,6 +154,9 @@ func (m *MOM) start(start *momapi.Start) {
 		var starting context.Context
 		starting, r.abort = context.WithCancel(m.ctx)
 		m.runs[id] = r
+		if start.Confirm {
+			m.news.addRun(id)
+		}
 		m.work(func() {
 			r.begin(starting, start.Script)
 			r.abort()

@@ -101,6 +101,8 @@ type Start struct {
 	// Launch is an encoded Launch. It is the same on every host, so a wide job's is encoded once.
 	Launch []byte `cbor:"3,keyasint,omitempty"`
 	Script []byte `cbor:"4,keyasint,omitempty"` // on the first host only
+	// Confirm asks for a report of the run at once, since the server sends only so many large Starts unanswered.
+	Confirm bool `cbor:"5,keyasint,omitempty"`
 }
 
 // Launch is what every host of a run needs.

@@ -69,7 +69,7 @@ func (l *leader) errandTo(host string) errand {
 func (l *leader) errandFor(s start) errand {
 	r, e := s.run, l.errandTo(s.host)
 	j := l.state.Job(r.id.Job)
-	e.command.Start = &momapi.Start{Want: l.want(r), ConfigRevision: l.state.Config().Revision}
+	e.command.Start = &momapi.Start{Want: l.want(r), ConfigRevision: l.state.Config().Revision, Confirm: s.bytes >= lightLaunch}
 	if r.launch == nil {
 		delay, copies := l.killDelay(r), len(r.hosts)
 		settings := momapi.Launch{KillDelay: delay, KillAtOnce: delay == 0}
@@ -104,7 +104,7 @@ func (l *leader) encodeLaunch(j job.Job, settings momapi.Launch, copies int, spe
 
 // hireCourier moves deliveries out of the loop, which then never waits for a script to be read. They stay in order.
 func (l *leader) hireCourier() (dismiss func()) {
-	batches := make(chan []errand, 1)
+	batches := make(chan []errand, 256) // so that the loop goes on while a wide job is encoded
 	l.courier = func(errands []errand) { batches <- errands }
 	l.helpers.Go(func() {
 		for errands := range batches {

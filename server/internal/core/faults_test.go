@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/momapi"
 	"github.com/kerf-hpc/kerf/internal/wire"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
+	"github.com/kerf-hpc/kerf/server/internal/journal"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 	"github.com/kerf-hpc/kerf/vnode"
 )
@@ -31,6 +32,8 @@ type world struct {
 	faulty  bool
 	options Options
 	leader  *leader
+	epoch   uint64
+	reloads int
 	journal [][]byte
 	hosts   []*modelHost
 	flight  []message
@@ -86,12 +89,11 @@ func (w *world) Settled()          {}
 func (w *world) Room() error       { return nil }
 func (w *world) CommonFormat() int { return state.Version }
 
+// restart is that of the server's process.
 func (w *world) restart() {
-	var epoch uint64
 	if w.leader != nil {
 		w.leader.helpers.Wait()
 		w.must(w.leader.Close())
-		epoch = w.leader.epoch
 	}
 	c, err := New(w.options)
 	w.must(err)
@@ -102,24 +104,48 @@ func (w *world) restart() {
 		w.sent = append(w.sent, message{host: w.hosts[at], data: data})
 		return nil
 	}
-	w.must(c.Restore(nil))
+	w.lead(c)
+}
+
+// lead loads the journal and begins a term, as package journal does.
+func (w *world) lead(c *Core) {
+	w.epoch++
+	err := c.Restore(nil)
 	for _, record := range w.journal {
-		w.must(c.Apply(record))
+		if err == nil {
+			err = c.Apply(record)
+		}
 	}
-	w.leader = c.newTerm(w.t.Context(), epoch+1, w)
-	if w.leader.courier = w.leader.runErrands; w.leader.begin() != nil {
-		w.restart()
+	w.leader = c.newTerm(w.t.Context(), w.epoch, w)
+	w.leader.courier = w.leader.runErrands
+	if err == nil {
+		err = c.folding(w.leader.begin)
+	}
+	if err != nil {
+		w.recoverFrom(err)
 		return
 	}
 	for _, h := range w.hosts {
-		w.post(h, false, wire.Encode(momapi.Command{Epoch: epoch + 1, Introduce: true}))
+		w.post(h, false, wire.Encode(momapi.Command{Epoch: w.epoch, Introduce: true}))
+	}
+}
+
+func (w *world) recoverFrom(err error) {
+	switch {
+	case errors.Is(err, journal.ErrReload) && w.reloads < 100:
+		w.reloads++
+		w.lead(w.leader.Core)
+	case errors.Is(err, errCrash):
+		w.restart()
+	default:
+		w.t.Fatal(err)
 	}
 }
 
 // work runs one batch, and reports whether it was committed.
 func (w *world) work(run func(now int64)) bool {
 	if _, err := w.leader.work([]task{{run: run}}); err != nil {
-		w.restart()
+		w.recoverFrom(err)
 		return false
 	}
 	// The leader sends in the order of a map, which would make the faults differ between runs.
@@ -142,6 +168,10 @@ func (w *world) second() {
 		h.tick()
 	}
 	w.work(w.leader.upkeep)
+	w.leader.helpers.Wait()
+	for len(w.leader.tasks) > 0 {
+		w.work((<-w.leader.tasks).run)
+	}
 	for {
 		at := slices.IndexFunc(w.flight, func(m message) bool { return m.due <= w.time })
 		if at < 0 {
@@ -172,9 +202,10 @@ func (w *world) submit() {
 	}
 }
 
-func live(t *testing.T, seed uint64) *world {
+// newWorld has three hosts of 2 GPUs.
+func newWorld(t *testing.T, seed uint64, faulty bool) *world {
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), time: 1_800_000_000, faulty: true,
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), time: 1_800_000_000, faulty: faulty,
 		acknowledged: map[job.ID]bool{}, prepared: map[job.RunID]int{}, begun: map[job.ID]int{}, completed: map[job.ID]int{},
 		options: Options{Dir: t.TempDir(), Name: "head", Qmgr: "set server node_fail_requeue=20", Owner: "alice", Log: slog.New(slog.DiscardHandler)},
 	}
@@ -187,6 +218,11 @@ func live(t *testing.T, seed uint64) *world {
 	}
 	w.restart()
 	t.Cleanup(func() { w.leader.helpers.Wait(); w.must(w.leader.Close()) })
+	return w
+}
+
+func live(t *testing.T, seed uint64) *world {
+	w := newWorld(t, seed, true)
 	for range 1500 {
 		if w.second(); w.chance(25) {
 			w.submit()

@@ -7,11 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/kerf-hpc/kerf/hooks"
 	"github.com/kerf-hpc/kerf/internal/api"
 	"github.com/kerf-hpc/kerf/internal/attr"
+	"github.com/kerf-hpc/kerf/internal/hookrun"
 )
 
 // serving runs a leader's loop, with no host that answers.
@@ -82,5 +85,27 @@ func TestARetriedQsubGetsItsJobWhateverHooksSayThen(t *testing.T) {
 	}
 	if _, err := keyed("other").submit(api.Submission{}); err == nil {
 		t.Error("the hook did not refuse a second job")
+	}
+}
+
+func TestOneUsersSlowHooksDelayOnlyThatUser(t *testing.T) {
+	keyed, dir := hooked(t, "queuejob", `grep -q bob || { touch asked.$$; until [ -e go ]; do sleep .05; done; }`)
+	var stuck sync.WaitGroup
+	for range 300 { // more than the server runs at once
+		stuck.Go(func() { _, _ = keyed("").submit(api.Submission{}) })
+	}
+	defer stuck.Wait()
+	defer os.WriteFile(filepath.Join(dir, "go"), nil, 0o600) //nolint:errcheck // the hooks' alarm would end them
+	asked := func() int {
+		files, _ := filepath.Glob(filepath.Join(dir, "asked.*"))
+		return len(files)
+	}
+	for asked() < reviewing.width {
+		time.Sleep(5 * time.Millisecond)
+	}
+	bob := keyed("")
+	bob.user.User = "bob"
+	if result := bob.RunHooks(hookrun.Request{Event: hooks.QueueJob}); result.Rejection != "" || asked() != reviewing.width {
+		t.Errorf("his hook says %q, and %d of hers have begun", result.Rejection, asked())
 	}
 }

@@ -9,8 +9,8 @@ import (
 // A large job goes to each of its hosts, and a large script with each element. Unbounded, they would fill the broker's memory.
 const (
 	lightLaunch   = 32 << 10
-	mostLaunching = 48 << 20
-	launchSeconds = 10 // after which a Start that no host has answered is taken to have left
+	mostLaunching = 16 << 20
+	launchSeconds = 3 // after which a Start that no host has answered is taken to have left
 	bytesPerChunk = 16
 )
 
@@ -70,7 +70,7 @@ func (l *leader) dueStarts(now int64) []start {
 		}
 	}
 	all.light = nil
-	for len(all.heavy) > 0 && room > 0 {
+	for len(all.heavy) > 0 && (all.heavy[0].bytes <= room || len(all.underWay) == 0) {
 		s := all.heavy[0]
 		all.heavy = all.heavy[1:]
 		if l.dequeue(s) {

@@ -1,9 +1,11 @@
 package core
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/kerf-hpc/kerf/internal/api"
+	"github.com/kerf-hpc/kerf/internal/attr"
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
@@ -28,6 +30,26 @@ func TestABatchIsNotSplitBetweenAJobAndItsReply(t *testing.T) {
 					t.Errorf("events %d to %d are split at %d", from, to, middle(batch))
 				}
 			}
+		}
+	}
+}
+
+func TestARetriedOrderGoesOnFromWhereItsPortionsEnded(t *testing.T) {
+	_, l := serving(t, Options{Owner: "alice"})
+	r := &request{leader: l, user: owner.Caller}
+	order := api.Order{Action: api.Delete}
+	for range 3 {
+		submitted, err := r.submit(api.Submission{Settings: []attr.Setting{{Name: "Hold_Types", Value: "u"}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		order.Jobs = append(append(order.Jobs, submitted.ID), slices.Repeat([]string{"999"}, 3000)...)
+	}
+	r.key = "same"
+	for range 2 {
+		outcome, err := r.control(order)
+		if err != nil || len(outcome.Errors) != 9000 {
+			t.Fatalf("got %d refusals, and %v", len(outcome.Errors), err)
 		}
 	}
 }

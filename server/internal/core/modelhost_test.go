@@ -22,7 +22,11 @@ type modelHost struct {
 	runs      map[job.RunID]*modelRun
 	forgotten map[job.RunID]bool
 	cutUntil  int64 // it can neither send nor receive before this
+	highest   uint64
 }
+
+// endless names a job that runs until it is stopped. No model host enforces a walltime.
+const endless = "endless"
 
 type modelRun struct {
 	momapi.RunStatus
@@ -46,6 +50,7 @@ func (h *modelHost) all() []*modelRun {
 func (h *modelHost) report(hardware *vnode.Host, runs ...*modelRun) {
 	report := momapi.Report{
 		Version: momapi.Version, Abilities: momapi.AllAbilities, Incarnation: strconv.Itoa(h.boots), Host: hardware, ConfigRevision: h.config, Full: len(runs) == len(h.runs),
+		HighestJob: h.highest,
 	}
 	for _, r := range runs {
 		report.Runs = append(report.Runs, r.RunStatus)
@@ -96,6 +101,7 @@ func (h *modelHost) obey(data []byte) {
 
 func (h *modelHost) start(start *momapi.Start) {
 	id := start.Want.ID
+	h.highest = max(h.highest, id.Job.Seq)
 	if start.ConfigRevision > h.config {
 		h.report(nil, h.all()...)
 		return
@@ -127,13 +133,16 @@ func (h *modelHost) start(start *momapi.Start) {
 		}
 		h.begun[id.Job]++
 		r.endsAt = h.time + 1 + h.random.Int64N(40)
+		if launch.Job.Name == endless {
+			r.endsAt = 0
+		}
 	}
 	h.report(nil, r)
 }
 
 func (h *modelHost) heed(want momapi.Want) {
 	switch r := h.runs[want.ID]; {
-	case want.Stop == nil || h.forgotten[want.ID]:
+	case want.Stop == nil:
 	case r == nil:
 		r = &modelRun{RunStatus: momapi.RunStatus{ID: want.ID, Phase: momapi.Ended, Revision: want.Revision, Status: 271}}
 		h.runs[want.ID] = r

@@ -131,15 +131,25 @@ func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
 		}
 	}
 	s.settle(now, *j)
-	for _, element := range s.elementsAmong(j.ID, order.Indices) {
-		if element.State.Active() {
-			s.applyStopped(now, order.stopping(element.ID))
+	elements := s.elementsAmong(j.ID, order.Indices)
+	order.Indices = nil
+	for i, element := range elements {
+		if i < mostConsequences || s.inFormat1() {
+			s.deleteElement(now, element, order)
 		} else {
-			s.applyDeleted(now, deletion{ID: element.ID, Requestor: order.Requestor, Comment: order.Comment})
+			s.backlog = append(s.backlog, consequence{To: element.ID, Deletion: &order})
 		}
 	}
 	if s.Job(j.ID) != nil {
 		s.finishIfSpent(now, j.ID)
+	}
+}
+
+func (s *State) deleteElement(now int64, element *job.Job, order deletion) {
+	if element.State.Active() {
+		s.applyStopped(now, order.stopping(element.ID))
+	} else {
+		s.applyDeleted(now, deletion{ID: element.ID, Requestor: order.Requestor, Comment: order.Comment})
 	}
 }
 

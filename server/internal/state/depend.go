@@ -93,8 +93,13 @@ func (s *State) announce(j *job.Job) {
 // tellDependents works through a list, since a chain of jobs may be too long for the stack.
 func (s *State) tellDependents(now int64) {
 	for i := 0; i < len(s.news); i++ {
-		if j := s.Job(s.news[i].to); j != nil {
-			s.tell(now, *j, s.news[i])
+		heard := s.news[i]
+		switch j := s.Job(heard.to); {
+		case j == nil:
+		case i >= mostConsequences && s.mayWait(j, heard):
+			s.postpone(heard)
+		default:
+			s.tell(now, *j, heard)
 		}
 	}
 	s.news, s.rivals.decided = nil, nil

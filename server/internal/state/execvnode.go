@@ -16,7 +16,8 @@ func execHost(placement vnode.Placement) string {
 		if i > 0 {
 			text = append(text, '+')
 		}
-		text = fmt.Appendf(text, "%s/%d", chunk.Host, slots[chunk.Host])
+		text = append(append(text, chunk.Host...), '/')
+		text = strconv.AppendInt(text, int64(slots[chunk.Host]), 10)
 		slots[chunk.Host]++
 		cores := 0
 		for _, slice := range chunk.Slices {
@@ -40,12 +41,12 @@ func (s *State) execVnode(placement vnode.Placement, chunks selectspec.Select) s
 		if chunk.Term < len(chunks) {
 			named = chunks[chunk.Term].Resources
 		}
-		separator := '('
+		separator := byte('(')
 		for n, slice := range chunk.Slices {
 			if n > 0 && slice.CPUs+slice.GPUs == 0 && !named.Has("mem") {
 				continue
 			}
-			text = fmt.Appendf(text, "%c%s", separator, s.vnodeName(chunk.Host, slice.Vnode))
+			text = append(append(text, separator), s.vnodeName(chunk.Host, slice.Vnode)...)
 			text, separator = s.appendHeld(text, slice, named, n == 0), '+'
 		}
 		text = append(text, ')')

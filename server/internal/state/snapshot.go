@@ -38,6 +38,7 @@ type header struct {
 	Seeded   report.Coverage    `cbor:"15,keyasint,omitempty" since:"2"`
 	Retired  map[string]*Host   `cbor:"16,keyasint,omitempty" since:"2"`
 	Restored int64              `cbor:"17,keyasint,omitempty" since:"2"`
+	Backlog  []consequence      `cbor:"18,keyasint,omitempty" since:"2"`
 }
 
 // Snapshot is the state at one moment. It may be read while the state goes on.
@@ -55,7 +56,7 @@ func (s *State) Snapshot() Snapshot {
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: slices.Clone(s.replies),
 		Ticked: s.ticked, Seeded: s.seeded, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
-		Retired: maps.Clone(s.retired), Restored: s.restored,
+		Retired: maps.Clone(s.retired), Restored: s.restored, Backlog: slices.Clip(s.backlog),
 	}}
 }
 
@@ -158,6 +159,7 @@ func fromHeader(head header) *State {
 	}
 	s.config.Revision, s.lastSeq, s.seeded = head.Revision, head.LastSeq, head.Seeded
 	s.restored = head.Restored
+	s.backlog = head.Backlog
 	maps.Copy(s.spent, head.Spent)
 	maps.Copy(s.retired, head.Retired)
 	return s

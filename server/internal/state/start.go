@@ -13,12 +13,19 @@ import (
 )
 
 // Schedule lets time pass, and starts every job that can start.
-func (s *State) Schedule(now int64) { s.ScheduleWhile(now, func() bool { return true }) }
+func (s *State) Schedule(now int64) {
+	for finished := false; !finished; {
+		finished = s.ScheduleWhile(now, func() bool { return true })
+	}
+}
 
 // ScheduleWhile is Schedule, but asks after each plan whether to go on. It reports whether it got to the end.
 func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
 	idle := s.jobs.pages == nil && s.replies.settled() // and tidy has been
 	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
+		s.emit(Event{Time: now})
+	}
+	for len(s.backlog) > 0 && patient() {
 		s.emit(Event{Time: now})
 	}
 	s.advanceReservations(now)
@@ -28,7 +35,7 @@ func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
 		if len(plan) > 0 {
 			s.carryOut(now, plan)
 		} else if s.sched.Settled() {
-			return true
+			return len(s.backlog) == 0
 		}
 		if !patient() {
 			return false

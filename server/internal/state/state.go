@@ -36,6 +36,7 @@ type State struct {
 	seeded   report.Coverage
 	replies  replies
 	ticked   int64
+	backlog  []consequence
 	sched    *sched.Scheduler
 
 	// These follow from the above, and are rebuilt when a snapshot is loaded.

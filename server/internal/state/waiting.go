@@ -84,6 +84,7 @@ func (s *State) candidate(j *job.Job) sched.Job {
 func order(j *job.Job) uint64 { return cmp.Or(j.Order, j.ID.Seq) }
 
 func (s *State) applyTime(now int64) {
+	s.workOffBacklog(now)
 	for len(s.timers) > 0 && s.timers[0].at <= now {
 		j := s.Job(heap.Pop(&s.timers).(timer).id)
 		if j != nil && (j.State == job.Waiting && j.Spec.NotBefore <= now || j.State == job.Queued && j.RetryAt != 0 && j.RetryAt <= now) {
