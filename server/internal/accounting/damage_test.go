@@ -53,6 +53,14 @@ func rewrite(path string, change func([]byte) []byte) error {
 
 func halve(text []byte) []byte { return text[:len(text)/2] }
 
+func compress(text []byte) []byte {
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	_, _ = zipper.Write(text) // a buffer takes everything
+	zipper.Close()
+	return packed.Bytes()
+}
+
 func TestNoRecordIsLostOrDoubledWithTheBookmark(t *testing.T) {
 	for name, damage := range map[string]func(path string) error{
 		"removed":   os.Remove,
@@ -92,13 +100,7 @@ func TestOneBadDayLeavesTheOthers(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "accounting")
 	replay(t, dir, 1, 17)
 	day := func(n int) string { return filepath.Join(dir, fmt.Sprint(20260302+n)) }
-	zip := func(text []byte) []byte {
-		var packed bytes.Buffer
-		zipper := gzip.NewWriter(&packed)
-		_, err := zipper.Write(text)
-		check(t, err, zipper.Close())
-		return packed.Bytes()[:20]
-	}
+	zip := func(text []byte) []byte { return compress(text)[:20] }
 	check(t, rewrite(day(0), zip), os.Rename(day(0), day(0)+".gz"), os.Remove(day(1)), os.Mkdir(day(1), 0o700),
 		rewrite(day(2), func(text []byte) []byte { return text[:len(text)-9] }), os.Truncate(day(3), 0))
 	mustHold(t, dir, "8 9 10 16 17", "20260302.gz", "20260303", "20260304", "20260305")
@@ -130,4 +132,37 @@ func TestALogThatIsCutUnderTheServerIsTold(t *testing.T) {
 	log.Write(Record{Serial: 2, Time: now.Unix(), Kind: Ended, Job: finished(2)})
 	check(t, log.Close())
 	mustHold(t, dir, "2", now.Format(dayLayout))
+}
+
+// cutDay returns logs that have lost the fifth record, and a backup that has it but none after it.
+func cutDay(t *testing.T) (dir, backup string) {
+	dir, backup = filepath.Join(t.TempDir(), "accounting"), filepath.Join(t.TempDir(), "accounting")
+	replay(t, backup, 1, 5)
+	replay(t, dir, 1, 6)
+	check(t, os.Truncate(filepath.Join(dir, "20260303"), 700))
+	replay(t, dir, 6, 8) // the journal no longer has the fifth
+	return dir, backup
+}
+
+func TestARepairKeepsADayThatWasCompressedAfterItsLoss(t *testing.T) {
+	dir, backup := cutDay(t)
+	day := filepath.Join(dir, "20260303")
+	check(t, rewrite(day, compress), os.Rename(day, day+".gz"))
+	_, err := Repair(dir, []string{backup})
+	check(t, err)
+	mustHold(t, dir, "1 2 3 4 5 6 7 8")
+}
+
+func TestALaterRepairAddsWhatWasGivenUp(t *testing.T) {
+	dir, backup := cutDay(t)
+	_, err := Repair(dir, nil)
+	check(t, err)
+	mustHold(t, dir, "1 2 3 4 6 7 8")
+	for _, days := range []int{1, 0} {
+		done, err := Repair(dir, []string{backup})
+		mustHold(t, dir, "1 2 3 4 5 6 7 8")
+		if err != nil || len(done) != days {
+			t.Fatal(done, err)
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 )
@@ -22,19 +23,55 @@ type Repaired struct {
 }
 
 // Repair rewrites each damaged day of a stopped server with its whole lines, and those that only other folders of logs have.
-// It leaves alone a file that it cannot read.
+// It also adds to the days of earlier repairs, while their originals are kept. It leaves alone a file that it cannot read.
 func Repair(dir string, others []string) (done []Repaired, err error) {
+	rewrite := func(d draft) error {
+		repaired, err := d.replace(dir)
+		if err == nil {
+			done = append(done, repaired)
+		}
+		return err
+	}
+	faulty := map[string]bool{}
 	for _, fault := range Check(dir) {
-		if fault.Fix != fix {
+		day := strings.TrimSuffix(fault.Path, ".gz")
+		named := faulty[day] // a compressed day may be named twice: for its content, and for a loss before
+		faulty[day] = true
+		if fault.Fix != fix || named {
 			continue
 		}
-		repaired, err := repairDay(dir, fault.Path, others)
-		if err != nil {
+		if err := rewrite(draftDay(dir, fault.Path, others)); err != nil {
 			return done, err
 		}
-		done = append(done, repaired)
+	}
+	for _, path := range repairedDays(dir) {
+		if faulty[path] {
+			continue
+		}
+		d := draftDay(dir, path, others)
+		if len(d.lines) == d.kept {
+			continue
+		}
+		if err := rewrite(d); err != nil {
+			return done, err
+		}
 	}
 	return done, nil
+}
+
+// repairedDays returns the plain path of each day that has an original beside it.
+func repairedDays(dir string) (paths []string) {
+	for _, folder := range []string{dir, ledgerDir(dir)} {
+		entries, _ := os.ReadDir(folder) // Check tells of a folder that cannot be read
+		for _, entry := range entries {
+			name, _, isOriginal := strings.Cut(entry.Name(), durable.AsideMark)
+			day := strings.TrimSuffix(name, ".gz")
+			if _, err := time.Parse(dayLayout, day); err == nil && isOriginal {
+				paths = append(paths, filepath.Join(folder, day))
+			}
+		}
+	}
+	return slices.Compact(paths)
 }
 
 // dayKind is how the lines of a log or of the ledger are told apart.
@@ -81,26 +118,42 @@ func (k dayKind) merge(own, other [][]byte) (lines [][]byte) {
 	return append(lines, own[next:]...)
 }
 
-func repairDay(dir, path string, others []string) (Repaired, error) {
+// draft is what a repair would make of one day.
+type draft struct {
+	path  string // of the day's file as it is, which may be compressed or missing
+	lines [][]byte
+	kept  int // how many of them that file has
+}
+
+func draftDay(dir, path string, others []string) draft {
+	// A plain file would hide the compressed one, and all that only it has.
+	if durable.Missing(path) && !durable.Missing(path+".gz") {
+		path += ".gz"
+	}
 	kind, day := logDay, dayFile{path: path}.day()
-	inLedger := filepath.Dir(path) == ledgerDir(dir)
-	if inLedger {
+	if filepath.Dir(path) == ledgerDir(dir) {
 		kind = ledgerDay
 	}
-	done := Repaired{Path: filepath.Join(kind.folder(dir), day)}
-	lines := kind.lines(path)
-	done.Kept = len(lines)
+	d := draft{path: path, lines: kind.lines(path)}
+	d.kept = len(d.lines)
 	for _, other := range others {
 		for _, name := range []string{day, day + ".gz"} {
-			lines = kind.merge(lines, kind.lines(filepath.Join(kind.folder(other), name)))
+			d.lines = kind.merge(d.lines, kind.lines(filepath.Join(kind.folder(other), name)))
 		}
 	}
-	done.Added = len(lines) - done.Kept
-	if done.Added > 0 { // both kinds of lines begin with their time
-		slices.SortStableFunc(lines, func(a, b []byte) int {
+	if len(d.lines) > d.kept { // both kinds of lines begin with their time
+		slices.SortStableFunc(d.lines, func(a, b []byte) int {
 			return bytes.Compare(a[:min(len(a), len(timeLayout))], b[:min(len(b), len(timeLayout))])
 		})
 	}
+	return d
+}
+
+// replace writes the day as a plain file, and keeps the original.
+func (d draft) replace(dir string) (Repaired, error) {
+	path, lines := d.path, d.lines
+	day, inLedger := dayFile{path: path}.day(), filepath.Dir(path) == ledgerDir(dir)
+	done := Repaired{Path: strings.TrimSuffix(path, ".gz"), Kept: d.kept, Added: len(lines) - d.kept}
 	if at, err := loadBookmark(dir); err == nil && at.Day == day && !inLedger {
 		if err := os.Remove(bookmarkPath(dir)); err != nil { // its offset will mean nothing
 			return done, err
