@@ -10,6 +10,7 @@ import (
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
+	"github.com/kerf-hpc/kerf/server/internal/members"
 )
 
 // Forecast says what a restore or a salvage would do to a folder.
@@ -55,6 +56,9 @@ func ForecastRestore(dir, backup string, running bool) (forecast Forecast, err e
 		forecast.Notes = append(forecast.Notes, "the backup is not whole: its history "+damage)
 	}
 	forecast.discardNumbers(old.lastSeq, highestJob(dir))
+	if err := forecast.keepOut(dir, &old.members); err != nil {
+		return forecast, err
+	}
 	if !HasStore(dir) {
 		return forecast, nil
 	}
@@ -67,6 +71,25 @@ func ForecastRestore(dir, backup string, running bool) (forecast Forecast, err e
 	}
 	forecast.Notes = append(forecast.Notes, "the present store is kept in "+filepath.Join(dir, asidePrefix+"*"))
 	return forecast, nil
+}
+
+// keepOut repeats the folder's revocations in a backup's registry, as the restored server will.
+func (f *Forecast) keepOut(dir string, registry *members.Registry) error {
+	_, revoked, err := loadKept(dir)
+	if err != nil {
+		return err
+	}
+	var change members.Change
+	revoked.repeat(*registry, &change)
+	registry.Apply(change)
+	var names []string
+	for _, barred := range change.Bar {
+		names = append(names, barred.Host.Name)
+	}
+	if len(names) > 0 {
+		f.Notes = append(f.Notes, "hosts that were revoked since stay out: "+some(names))
+	}
+	return nil
 }
 
 func (f *Forecast) compare(old, now stock) {

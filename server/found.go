@@ -23,7 +23,7 @@ func (s *server) found(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	kept, revoked, err := s.loadKept()
+	kept, revoked, err := loadKept(s.Dir)
 	if err != nil {
 		return err
 	}
@@ -56,10 +56,10 @@ func (s *server) found(ctx context.Context) error {
 	return s.identity.Update(func(p *uplink.Papers) { p.Founding = false })
 }
 
-// loadKept reads what the folder holds beside the store, against a restore.
-func (s *server) loadKept() (lineage, revokedList, error) {
-	kept, lineageErr := loadLineage(s.Dir)
-	revoked, listErr := loadRevokedList(s.Dir)
+// loadKept reads what a folder holds beside the store, against a restore.
+func loadKept(dir string) (lineage, revokedList, error) {
+	kept, lineageErr := loadLineage(dir)
+	revoked, listErr := loadRevokedList(dir)
 	if err := errors.Join(lineageErr, listErr); err != nil {
 		return kept, revoked, fmt.Errorf("%w; copy that file from another server, or move it away to go on with what the backup says", err)
 	}

@@ -51,7 +51,7 @@ func TestADamagedLineageIsWrittenAgain(t *testing.T) {
 	if err := os.WriteFile(lineagePath(dir), []byte("{"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := (&server{Options: Options{Dir: dir}}).loadKept(); err == nil {
+	if _, _, err := loadKept(dir); err == nil {
 		t.Error("a restore would pass over the damage")
 	}
 	if err := keepLineage(dir, registry); err != nil {

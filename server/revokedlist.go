@@ -37,6 +37,10 @@ func keepRevokedList(dir string, registry members.Registry) error {
 	if errors.Is(err, durable.ErrNewer) || err == nil && maps.Equal(kept.Hosts, registry.Revoked) {
 		return err
 	}
+	// After a salvage of nothing, or the restore of a wrong file, the right backup may still come.
+	if err == nil && kept.Origin != registry.Origin() && len(registry.Revoked) == 0 {
+		return nil
+	}
 	return durable.Save(revokedListPath(dir), revokedListFormat, revokedList{registry.Origin(), registry.Revoked})
 }
 
@@ -47,12 +51,10 @@ func (l revokedList) repeat(registry members.Registry, change *members.Change) {
 	}
 	var anyServer bool
 	for _, name := range slices.Sorted(maps.Keys(l.Hosts)) {
-		switch revoked := l.Hosts[name]; {
-		case revoked.Round <= registry.Round:
-		case revoked.Host.Role == members.Server: // a restore puts every other server out anyway
-			anyServer = true
-		default:
+		revoked := l.Hosts[name]
+		if predates(registry, revoked) {
 			change.Bar = append(change.Bar, revoked)
+			anyServer = anyServer || revoked.Host.Role == members.Server
 		}
 	}
 	for hash, token := range registry.Tokens {
@@ -60,4 +62,13 @@ func (l revokedList) repeat(registry members.Registry, change *members.Change) {
 			change.DropTokens = append(change.DropTokens, hash)
 		}
 	}
+}
+
+// predates reports whether a registry is from before a revocation.
+func predates(registry members.Registry, revoked members.Revoked) bool {
+	// A host that a change of the CA leaves out has the round in which that began.
+	if revoked.LeftOut && registry.Changeover != nil && registry.Changeover.Round == revoked.Round {
+		return true
+	}
+	return registry.Round < revoked.Round
 }

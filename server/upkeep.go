@@ -27,7 +27,7 @@ const (
 // It fails if this server has been replaced or revoked.
 func (s *server) keepMembership(ctx context.Context) error {
 	if s.identity.Papers().Founding {
-		if _, _, err := s.loadKept(); err != nil { // found would try for ever
+		if _, _, err := loadKept(s.Dir); err != nil { // found would try for ever
 			return err
 		}
 	}
