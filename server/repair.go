@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kerf-hpc/kerf/internal/daemon"
 	"github.com/kerf-hpc/kerf/internal/job"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
@@ -39,8 +41,13 @@ func Repair(dir string, sources []string, tell func(format string, args ...any))
 	if err := journalGone(dir); err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp(daemon.StateDir(dir), "repair-")
+	lock, err := lockForRepair(dir)
 	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	scratch := filepath.Join(daemon.StateDir(dir), "repair")
+	if err := os.RemoveAll(scratch); err != nil { // left by a repair that was interrupted
 		return err
 	}
 	defer os.RemoveAll(scratch)
@@ -64,6 +71,19 @@ func Repair(dir string, sources []string, tell func(format string, args ...any))
 	}
 	defer resume()
 	return r.run()
+}
+
+// lockForRepair keeps other repairs out of a folder until the file is closed.
+func lockForRepair(dir string) (*os.File, error) {
+	lock, err := os.Open(daemon.StateDir(dir))
+	if err != nil {
+		return nil, err
+	}
+	if errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		lock.Close()
+		return nil, fmt.Errorf("another repair is at work on %s: wait for it to end", dir)
+	}
+	return lock, nil
 }
 
 func (r *repair) addSource(source, scratch string) error {

@@ -37,6 +37,9 @@ func Restore(dir, backup string) error {
 	if err := daemon.Prepare(dir); err != nil {
 		return err
 	}
+	if err := journal.CheckRoom(daemon.StateDir(dir), backup); err != nil {
+		return err
+	}
 	return durable.Write(stagedBackup(dir), func(w io.Writer) error {
 		_, err := io.Copy(w, file)
 		return err

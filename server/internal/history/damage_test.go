@@ -297,3 +297,13 @@ func TestTheFirstReleaseCanShareAFile(t *testing.T) {
 		t.Error("a record without a checksum is refused")
 	}
 }
+
+func TestTheDraftsOfAnInterruptedRebuildAreRemoved(t *testing.T) {
+	path := place(t, sample(t))
+	must(t, os.WriteFile(path+".part", nil, 0o600))
+	must(t, os.WriteFile(path+".copy.part", nil, 0o600))
+	must(t, resume(t, path).Close())
+	if left, _ := filepath.Glob(path + ".*"); len(left) > 0 {
+		t.Error("these still take room:", left)
+	}
+}

@@ -18,6 +18,8 @@ const mendEvery = 10 * time.Second
 
 // open checks the pages of the file, and gives bbolt only one that is sound.
 func (s *Store) open() error {
+	os.Remove(s.path + rebuildEnding) // left by a crash
+	os.Remove(s.path + copyEnding)
 	if isVoid(s.path) {
 		return s.create()
 	}
@@ -60,7 +62,7 @@ func (s *Store) create() error {
 // rebuild goes on in a new file with all that can be read of the old one, and of any that has been put in its place.
 // It keeps whichever is at the path.
 func (s *Store) rebuild(old *os.File) error {
-	d, err := newDraft(s.path + ".part")
+	d, err := newDraft(s.path + rebuildEnding)
 	if err != nil {
 		return err
 	}
@@ -249,7 +251,7 @@ func (s *Store) Copy(use func(size int64, content io.WriterTo, damage error) err
 func (s *Store) copySalvaged(old *walk, l label, use func(int64, io.WriterTo, error) error) error {
 	s.copying.Lock()
 	defer s.copying.Unlock()
-	d, err := newDraft(s.path + ".copy.part")
+	d, err := newDraft(s.path + copyEnding)
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,9 @@ func salvagePath(path string, whole contents) (survey, error) {
 	return salvage(w, path, whole)
 }
 
+// The names of drafts are the store's own, with these endings.
+const rebuildEnding, copyEnding = ".part", ".copy.part"
+
 // draft is a new file that is being filled from others.
 type draft struct {
 	path  string
@@ -131,7 +134,7 @@ type Repaired struct {
 // Repair rebuilds the file of a stopped server from all that can be read of it, and adds what only other files have.
 // What is still missing is given up: the file then counts as whole, as of the snapshot with that serial.
 func Repair(path string, serial uint64, others []string) (done Repaired, err error) {
-	d, err := newDraft(path + ".part")
+	d, err := newDraft(path + rebuildEnding)
 	if err != nil {
 		return done, err
 	}

@@ -103,6 +103,20 @@ func CheckBackup(path string) error {
 	return err
 }
 
+// CheckRoom returns an error unless a folder's disk can hold a copy of a backup, and then what is unpacked from that.
+// A server that runs out of room in between has left its old store, and cannot serve.
+func CheckRoom(dir, backup string) error {
+	info, err := os.Stat(backup)
+	if err != nil {
+		return err
+	}
+	free, ballast := (&disk{dir: dir}).space()
+	if need := 2*info.Size() + ballast; free < need {
+		return fmt.Errorf("a restore needs %d MiB beside the present store, and %s has %d MiB free: make room, and run this again", need>>20+1, dir, free>>20)
+	}
+	return nil
+}
+
 func openBackup(path string) (*archive, error) {
 	if durable.Missing(path) {
 		return nil, fmt.Errorf(`there is no file %s: give one from "kerf backup"`, path)

@@ -258,3 +258,17 @@ func TestAReaderThatAsksIsLoadedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoreNeedsRoomForTheBackupTwice(t *testing.T) {
+	dir := t.TempDir()
+	backup := must(os.Create(filepath.Join(dir, "backup")))
+	defer backup.Close()
+	if err := CheckRoom(dir, backup.Name()); err != nil {
+		t.Fatal(err)
+	}
+	free, _ := (&disk{dir: dir}).space()
+	must(0, backup.Truncate(free*3/4)) // which takes no room
+	if err := CheckRoom(dir, backup.Name()); err == nil || !strings.Contains(err.Error(), "make room") {
+		t.Fatal(err)
+	}
+}
