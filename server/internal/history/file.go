@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/internal/job"
@@ -89,16 +90,28 @@ type file struct {
 	db     *bbolt.DB
 	handle *os.File // the one that db uses
 
-	transaction uint64 // the last that was committed
-	beginning   sync.Mutex
+	// The last transaction that was committed, and the last that was begun.
+	committed, begun atomic.Uint64
+
+	beginning sync.Mutex
 	// jammed says that bbolt has panicked where it may hold a lock, so that to use it again could block for ever.
 	jammed atomic.Bool
+}
+
+// roomToGrow returns how much address space to map for a file, which costs no memory. To map more, bbolt
+// must wait for every reader, and so all would stand still behind a backup that goes over a slow line.
+func roomToGrow() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
+		return 0 // under "ulimit -v" the heap needs it
+	}
+	return 16 << 30
 }
 
 // openFile opens or creates a database.
 func openFile(path string) (*file, error) {
 	f := &file{}
-	options := &bbolt.Options{Timeout: 5 * time.Second, FreelistType: bbolt.FreelistMapType}
+	options := &bbolt.Options{Timeout: 5 * time.Second, FreelistType: bbolt.FreelistMapType, InitialMmapSize: roomToGrow()}
 	options.OpenFile = func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		f.handle, err = os.OpenFile(path, flag, mode)
 		return f.handle, err
@@ -110,11 +123,15 @@ func openFile(path string) (*file, error) {
 	if err != nil {
 		return nil, durable.Unreadable(path, err)
 	}
+	if options.InitialMmapSize > 0 {
+		f.db.AllocSize = 0 // under so large a mapping, bbolt would else add 16 MiB to even the smallest file
+	}
 	meta, err := readMeta(f.handle)
 	if err != nil {
 		return nil, errors.Join(durable.Unreadable(path, err), f.close())
 	}
-	f.transaction = meta.transaction
+	f.committed.Store(meta.transaction)
+	f.begun.Store(meta.transaction)
 	return f, nil
 }
 
@@ -142,11 +159,15 @@ func (f *file) begin(writable bool) (tx *bbolt.Tx, err error) {
 }
 
 func (f *file) view(read func(*bbolt.Tx) error) error {
+	earliest := f.committed.Load()
 	tx, err := f.begin(false)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // fails only for a transaction that is closed
+	if id := uint64(tx.ID()); id < earliest || id > f.begun.Load() {
+		return fmt.Errorf("%w (something else has written to the file)", errPages)
+	}
 	return guarded(func() error { return read(tx) })
 }
 
@@ -160,6 +181,7 @@ func (f *file) update(l label, change func(*bbolt.Tx) error) error {
 		return err
 	}
 	l.Transaction = uint64(tx.ID())
+	f.begun.Store(l.Transaction)
 	err = guarded(func() error {
 		defer tx.Rollback() //nolint:errcheck // fails only after a commit
 		if err := change(tx); err != nil {
@@ -174,7 +196,7 @@ func (f *file) update(l label, change func(*bbolt.Tx) error) error {
 		f.jammed.Store(true)
 	}
 	if meta, unread := readMeta(f.handle); unread == nil { // even a commit that fails may have reached the file
-		f.transaction = meta.transaction
+		f.committed.Store(meta.transaction)
 	}
 	return err
 }
@@ -198,5 +220,5 @@ func (f *file) isAt(path string) bool {
 // isOverwritten reports whether something else has written to this file, as cp does. bbolt would then reuse pages that are in use.
 func (f *file) isOverwritten() bool {
 	meta, err := readMeta(f.handle)
-	return err == nil && meta.transaction != f.transaction
+	return err == nil && meta.transaction != f.committed.Load()
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"io"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -95,4 +96,14 @@ func TestABlobStaysWhileALiveOrRecentJobNeedsIt(t *testing.T) {
 			t.Errorf("%q: got %q, %v", digest, content, err)
 		}
 	}
+}
+
+func TestACopyThatIsReadSlowlyHoldsUpNoWrite(t *testing.T) {
+	store := open(t, t.TempDir())
+	defer store.Close()
+	must(t, store.Copy(func(int64, io.WriterTo, error) error {
+		content := make([]byte, 1<<20)
+		store.AddBlob(job.DigestOf(content).Dated(1), content)
+		return store.Flush()
+	}))
 }
