@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -42,6 +43,7 @@ func writeJobFiles(work string) error {
 type load struct {
 	halt       context.CancelFunc
 	submitters sync.WaitGroup
+	resting    atomic.Bool
 
 	mu           sync.Mutex
 	acknowledged []string // an array as its elements
@@ -54,7 +56,9 @@ func startLoad(c *cluster) *load {
 		random := rand.New(rand.NewPCG(*seed, i+1))
 		l.submitters.Go(func() {
 			for n := 0; ctx.Err() == nil; n++ {
-				l.submit(c.login, random, fmt.Sprintf("tag%d-%d", i, n))
+				if !l.resting.Load() {
+					l.submit(c.login, random, fmt.Sprintf("tag%d-%d", i, n))
+				}
 				pause(ctx, time.Duration(random.IntN(1200))*time.Millisecond)
 			}
 		})

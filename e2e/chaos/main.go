@@ -97,7 +97,7 @@ func run(ctx context.Context, isolated bool) (err error) {
 		return err
 	}
 	load := startLoad(c)
-	err = c.torment(ctx, rand.New(rand.NewPCG(*seed, 0)))
+	err = c.torment(ctx, load, rand.New(rand.NewPCG(*seed, 0)))
 	acknowledged := load.stop()
 	if err != nil {
 		return err
@@ -109,14 +109,14 @@ func run(ctx context.Context, isolated bool) (err error) {
 }
 
 // torment does all that happens under load.
-func (c *cluster) torment(ctx context.Context, random *rand.Rand) error {
+func (c *cluster) torment(ctx context.Context, load *load, random *rand.Rand) error {
 	if *from != "" {
 		if err := c.upgrade(ctx); err != nil {
 			return fmt.Errorf("in the upgrade: %w", err)
 		}
 	}
 	if *restarts > 0 {
-		if err := c.restartServers(ctx, random); err != nil {
+		if err := c.restartServers(ctx, load, random); err != nil {
 			return err
 		}
 	}

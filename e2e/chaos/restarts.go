@@ -10,25 +10,32 @@ import (
 
 // restartServers restarts one server after another, and demands that the other two take a job each time.
 // It mostly waits until "kerf status" calls all three ready, as the manual says, but like people it does not always.
-func (c *cluster) restartServers(ctx context.Context, random *rand.Rand) error {
+//
+// Every other stretch is quiet, and restarts only leaders. That is the harder case: with no
+// records to send, a leader finds out that a replica is behind only at its next heartbeat.
+func (c *cluster) restartServers(ctx context.Context, load *load, random *rand.Rand) error {
+	const stretch = 10
+	defer load.resting.Store(false)
 	began := time.Now()
 	var waits []time.Duration
 	victim := c.servers[0]
 	for done := range *restarts {
+		quiet := done/stretch%2 == 1
+		load.resting.Store(quiet)
 		victim = c.servers[(slices.Index(c.servers, victim)+1)%len(c.servers)]
-		if hasty := random.IntN(4) == 0; hasty {
+		if !quiet && random.IntN(4) == 0 {
 			pause(ctx, time.Duration(random.Int64N(int64(time.Second))))
 		} else {
 			s, err := c.login.awaitStatus(ctx, "three ready servers", status.ready)
 			if err != nil {
 				return fmt.Errorf("after %d restarts: %w", done, err)
 			}
-			if random.IntN(2) == 0 {
+			if quiet || random.IntN(2) == 0 {
 				victim = c.leader(s)
 			}
 		}
 		how := stop
-		if random.IntN(10) == 0 {
+		if !quiet && random.IntN(5) == 0 {
 			how = kill
 		}
 		wait, err := victim.restart(how)
