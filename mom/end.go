@@ -211,7 +211,7 @@ func (r *run) conclude(last shepherd.Status) momapi.RunStatus {
 	case last.Outcome == shepherd.Unfinished && r.predatesReboot():
 		status.Status, status.Comment = job.ExitHostLost, r.m.host.Name+" was restarted while the job ran"
 	case last.Outcome == shepherd.Unfinished:
-		status.Status, status.Comment = job.ExitHostLost, "its shepherd on "+r.m.host.Name+" was killed"
+		status.Status, status.Comment = job.ExitHostLost, "its shepherd on "+r.m.host.Name+" was killed, or its result is lost"
 		if r.unreadResult != nil {
 			status.Comment = "how it ended on " + r.m.host.Name + " is not known: " + r.unreadResult.Error()
 		}

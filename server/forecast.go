@@ -60,13 +60,14 @@ func ForecastRestore(dir, backup string, running bool) (forecast Forecast, err e
 		return forecast, err
 	}
 	if !HasStore(dir) {
+		forecast.Notes = append(forecast.Notes, "later jobs that no host was sent are unknown here, so their numbers can repeat; the server's next_job_number skips past them")
 		return forecast, nil
 	}
 	survey = core.Survey{}
 	if !allHarmless(checkJournal(dir, running, &survey)) || journalGone(dir) != nil {
 		forecast.Discards = append(forecast.Discards, `whatever else has changed since, which cannot all be listed, since the store is damaged; see "kerf doctor"`)
 	}
-	if survey.State != nil && survey.State.Name() != "" && (survey.State.Name() != old.name || survey.State.Time() >= old.time) {
+	if survey.State != nil && survey.State.Name() != "" {
 		forecast.compare(old, stockOf(survey.State))
 	}
 	forecast.Notes = append(forecast.Notes, "the present store is kept in "+filepath.Join(dir, asidePrefix+"*"))
@@ -93,8 +94,12 @@ func (f *Forecast) keepOut(dir string, registry *members.Registry) error {
 }
 
 func (f *Forecast) compare(old, now stock) {
-	if now.name != old.name {
+	mine, its := originOf(now.members), originOf(old.members)
+	if now.name != old.name || mine != "" && its != "" && mine != its {
 		f.Discards = append(f.Discards, fmt.Sprintf("all of another cluster, %s, with %s", now.name, count(now.unfinished(), "unfinished job")))
+		return
+	}
+	if now.time < old.time { // as after damage, or an earlier restore
 		return
 	}
 	later := func(id job.ID) bool {
@@ -107,9 +112,13 @@ func (f *Forecast) compare(old, now stock) {
 		_, unfinished := now.jobs[id]
 		return !unfinished
 	}), "the end or deletion of jobs that come back, and may run again: %s")
-	f.discard(now.jobsWhere(func(id job.ID, s standing) bool { return !later(id) && s != old.jobs[id] }), "the start of, or changes to, these jobs: %s")
+	startedSince := func(id job.ID, s standing) bool {
+		return !later(id) && s.running && (!old.jobs[id].running || s.runs > old.jobs[id].runs)
+	}
+	f.discard(now.jobsWhere(startedSince), "the start of running jobs, which will be ended and wait again, held if they have -r n: %s")
+	f.discard(now.jobsWhere(func(id job.ID, s standing) bool { return !later(id) && !startedSince(id, s) && s != old.jobs[id] }), "changes to these jobs: %s")
 	f.discard(changedSettings(old, now), "changes to %s")
-	f.discard(membersOnlyIn(now, old), "the joining of hosts, which will need a new token: %s")
+	f.discard(membersOnlyIn(now, old), "the joining of hosts, which must join again with a token that the backup has, or a new one: %s")
 	f.discard(membersOnlyIn(old, now), "the revoking of keys, which will be let in again: %s")
 }
 
@@ -126,6 +135,7 @@ func ForecastSalvage(dir string) (forecast Forecast) {
 	forecast.discardNumbers(kept.lastSeq, highestJob(dir))
 	if !allHarmless(faults) || journalGone(dir) != nil {
 		forecast.Discards = append(forecast.Discards, "every change after that; jobs that ended later may run again")
+		forecast.Notes = append(forecast.Notes, "jobs that have ended stay in the history")
 	}
 	return forecast
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/core"
 	"github.com/kerf-hpc/kerf/server/internal/history"
 	"github.com/kerf-hpc/kerf/server/internal/journal"
+	"github.com/kerf-hpc/kerf/server/internal/members"
+	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
 // repair is one run of Repair.
@@ -28,7 +30,14 @@ type repair struct {
 
 	// What the sources have.
 	histories, logs []string
-	clusters        map[string]string // a source of each cluster's name
+	claims          []claim
+}
+
+// claim is what a source shows of the cluster that it is from.
+type claim struct {
+	source, name string
+	origin       string // "" for a history, which does not say
+	highestJob   uint64
 }
 
 // Repair rebuilds the damaged files of a server from what can be read of them, and takes what they lack from sources:
@@ -51,7 +60,7 @@ func Repair(dir string, sources []string, tell func(format string, args ...any))
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	r := &repair{dir: dir, tell: tell, clusters: map[string]string{}}
+	r := &repair{dir: dir, tell: tell}
 	for i, source := range sources {
 		if err := r.addSource(source, filepath.Join(scratch, strconv.Itoa(i))); err != nil {
 			return err
@@ -89,8 +98,9 @@ func lockForRepair(dir string) (*os.File, error) {
 func (r *repair) addSource(source, scratch string) error {
 	if !journal.IsArchive(source) {
 		clusters, err := history.Clusters(source)
+		highest, _ := history.Highest(source) // what it could read is all that would be taken
 		for name := range clusters {
-			r.clusters[name] = source
+			r.claims = append(r.claims, claim{source: source, name: name, highestJob: highest})
 		}
 		r.histories = append(r.histories, source)
 		return err
@@ -99,7 +109,7 @@ func (r *repair) addSource(source, scratch string) error {
 	if err := journal.ReadBackup(source, func(export io.Reader) error { return core.Unpack(export, scratch) }, &survey); err != nil {
 		return err
 	}
-	r.clusters[survey.State.Name()] = source
+	r.claims = append(r.claims, claim{source, survey.State.Name(), originOf(survey.State.Members()), survey.State.Progress().LastSeq})
 	r.histories, r.logs = append(r.histories, core.HistoryPath(scratch)), append(r.logs, core.AccountingPath(scratch))
 	return nil
 }
@@ -120,9 +130,9 @@ func (r *repair) run() error {
 	if err := r.readJournal(); err != nil {
 		return err
 	}
-	for name, source := range r.clusters {
-		if own := r.state.State.Name(); name != own {
-			return fmt.Errorf("%s is of the cluster %+q, and this is %+q: give a file of this one", source, name, own)
+	for _, c := range r.claims {
+		if err := c.check(r.state.State); err != nil {
+			return err
 		}
 	}
 	if err := errors.Join(r.mendIdentity(), r.mendHistory(), r.mendAccounting()); err != nil {
@@ -135,6 +145,28 @@ func (r *repair) run() error {
 		return err
 	}
 	return serious(smallFaults(r.dir))
+}
+
+// check refuses a source of another cluster, whose jobs would pass for this one's.
+func (c claim) check(own *state.State) error {
+	switch origin := originOf(own.Members()); {
+	case c.name != own.Name():
+		return fmt.Errorf("%s is of the cluster %+q, and this is %+q: give a file of this one", c.source, c.name, own.Name())
+	case c.origin != "" && origin != "" && c.origin != origin:
+		return fmt.Errorf("%s is of another cluster with the same name, by its CA: give a file of this one", c.source)
+	case c.highestJob > own.Progress().LastSeq:
+		return fmt.Errorf("%s has job %d, and this cluster's last is %d: give an earlier file of this one, or restore that backup",
+			c.source, c.highestJob, own.Progress().LastSeq)
+	}
+	return nil
+}
+
+// originOf returns "" for a cluster of "kerf up", which has no CA.
+func originOf(registry members.Registry) string {
+	if len(registry.Authority.Certificate) == 0 {
+		return ""
+	}
+	return registry.Origin()
 }
 
 // serious joins the faults that are not harmless.
@@ -198,14 +230,16 @@ func (r *repair) mendAccounting() error {
 	return err
 }
 
-// tellLostScripts names the unfinished jobs that cannot run.
+// tellLostScripts names the waiting jobs that cannot run.
 func (r *repair) tellLostScripts() error {
 	stored, err := history.Blobs(core.HistoryPath(r.dir))
 	if err != nil {
 		return err
 	}
 	lost := func(digest job.Digest) bool { return digest != "" && !stored[digest] && !r.state.Blobs[digest] }
-	jobs := stockOf(r.state.State).jobsWhere(func(_ job.ID, s standing) bool { return lost(s.script) || lost(s.env) })
+	jobs := stockOf(r.state.State).jobsWhere(func(_ job.ID, s standing) bool {
+		return !s.state.Active() && (lost(s.script) || lost(s.env))
+	})
 	if len(jobs) > 0 {
 		r.tell("these jobs still lack their script or environment, and are held when their turn comes: %s; "+
 			"repair again with a backup that has them, or delete them and submit them anew", some(jobs))

@@ -142,13 +142,28 @@ func highestJob(dir string) uint64 {
 	if err == nil {
 		return highest
 	}
+	for _, store := range formerStores(dir) {
+		highest = max(highest, highestInStore(store))
+	}
+	return highest
+}
+
+// formerStores returns the folders that restores have set aside.
+func formerStores(dir string) (stores []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), asidePrefix) {
-			highest = max(highest, highestInStore(filepath.Join(dir, entry.Name())))
+			stores = append(stores, filepath.Join(dir, entry.Name()))
 		}
 	}
-	return highest
+	return stores
+}
+
+func formerLogs(dir string) (logs []string) {
+	for _, store := range formerStores(dir) {
+		logs = append(logs, core.AccountingPath(store))
+	}
+	return logs
 }
 
 // highestInStore asks each part of a store, since any of them may be damaged.

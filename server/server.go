@@ -169,7 +169,7 @@ func (s *server) run(ctx context.Context, network *broker.Network, seats broker.
 	s.Core, err = core.New(core.Options{
 		Dir: s.Dir, Name: s.Name, Qmgr: s.Qmgr, Conn: s.conn, Host: s.Host, Owner: s.Owner,
 		Log: s.Log, Level: s.Level, Hosts: s.Hosts, OnMembers: s.noteMembers,
-		RestoredAt: restore.At, HighestJob: restore.HighestJob,
+		RestoredAt: restore.At, HighestJob: restore.HighestJob, FormerLogs: formerLogs(s.Dir),
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 )
@@ -18,6 +19,9 @@ func writeOutput(path string, fill func(io.Writer) error) error {
 	}
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a plain file: name one, or - for standard output", path)
+	}
+	if folder := filepath.Dir(path); durable.Missing(folder) {
+		return fmt.Errorf("there is no folder %s: make it, or name a file elsewhere", folder)
 	}
 	return durable.Write(path, fill)
 }

@@ -40,7 +40,7 @@ func lock(dir string) (unlock func(), err error) {
 	switch {
 	case !within(2*time.Second, take): // a daemon that was just killed needs a moment to let go
 		pid, _ := Running(dir)
-		err = fmt.Errorf(`a daemon already runs in %s, as process %d: stop it with "kerf down", or choose another folder with --dir`, dir, pid)
+		err = fmt.Errorf(`a daemon already runs in %s, as process %d: choose another folder with --dir, or stop it: SIGTERM leaves its jobs running, and "kerf down" ends them`, dir, pid)
 	case err != nil:
 		err = unusable(dir, err)
 	default:

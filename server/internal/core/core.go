@@ -39,6 +39,7 @@ type Options struct {
 	// Both may be given again at later starts.
 	RestoredAt int64
 	HighestJob uint64
+	FormerLogs []string // folders of accounting logs that restores have set aside
 }
 
 // Core implements journal.Machine.

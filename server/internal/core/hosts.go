@@ -79,7 +79,7 @@ func (l *leader) hear(now int64, host string, report *momapi.Report) {
 	if config := l.state.Config(); report.ConfigRevision != config.Revision {
 		l.command(host).Config = config.ForHosts(l.name)
 	}
-	strays := l.dismissStrays(host, report.Runs)
+	strays := l.dismissStrays(now, host, report.Runs)
 	switch {
 	case report.Full:
 		// A host that was given up gets no work until it has ended what is no longer its own.
@@ -88,9 +88,7 @@ func (l *leader) hear(now int64, host string, report *momapi.Report) {
 			Name: host, Hardware: report.Host, Incarnation: report.Incarnation, Build: report.Build,
 			Abilities: report.Abilities, Faults: report.Faults, Up: up,
 		})
-		l.state.SkipJobNumbers(now, report.HighestJob)
-		delete(l.chores.unheard, host)
-		l.awaitHosts(now)
+		l.hearHighestJob(now, host, report.HighestJob)
 		if up && (known == nil || known.Down) {
 			l.log.Info("host is up", "host", host)
 		}
@@ -106,8 +104,11 @@ func (l *leader) hear(now int64, host string, report *momapi.Report) {
 }
 
 // dismissStrays answers for runs that the server has no place for, and reports whether any is still alive.
-func (l *leader) dismissStrays(host string, statuses []momapi.RunStatus) (alive bool) {
+func (l *leader) dismissStrays(now int64, host string, statuses []momapi.RunStatus) (alive bool) {
 	for _, status := range statuses {
+		if !status.Retry && l.state.IsAhead(status.ID) {
+			l.state.HoldRunBefore(now, status.ID.Job)
+		}
 		switch {
 		case l.partOf(status.ID, host) != nil:
 		case status.Phase == momapi.Ended:

@@ -94,6 +94,7 @@ func (c *Core) newTerm(ctx context.Context, epoch uint64, log journal.Log) *lead
 
 func (l *leader) begin() error {
 	l.since = l.clock()
+	storedAt := l.state.Time()
 	if l.state.Name() == "" {
 		warnings, err := l.state.Found(l.since, l.options.Name, l.options.Qmgr, l.options.Hosts)
 		if err != nil {
@@ -105,7 +106,7 @@ func (l *leader) begin() error {
 	}
 	l.name = l.state.Name()
 	l.upgrade(l.since)
-	l.noteRestore()
+	l.noteRestore(storedAt)
 	l.state.SetAside(l.since, l.books.Last())
 	l.state.HoldOversized(l.since)
 	for _, j := range l.state.Active() {

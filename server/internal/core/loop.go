@@ -150,7 +150,7 @@ func (l *leader) advance(now int64) (state.Outbox, error) {
 	}}
 	l.behind = false
 	for more {
-		if !l.stopping.Load() && !l.behind {
+		if !l.stopping.Load() && !l.behind && !l.awaitsHosts() {
 			if err := l.attempt(now, &schedule); err != nil {
 				return state.Outbox{}, err
 			}

@@ -111,10 +111,7 @@ func (r *request) ranHere(run *accounting.Run) bool {
 	if err != nil || ref.Server != r.name {
 		return false
 	}
-	if ref.Indices != nil {
-		ref.ID = ref.ID.Subjob(ref.Indices[0].First)
-	}
-	j := r.past(ref.ID)
+	j := r.past(idOf(ref))
 	return j != nil && j.Created == run.Submitted
 }
 

@@ -1,22 +1,60 @@
 package core
 
+import (
+	"slices"
+
+	"github.com/kerf-hpc/kerf/internal/job"
+	"github.com/kerf-hpc/kerf/server/internal/accounting"
+)
+
 // hostsGraceSeconds is how long a restored server waits for its hosts before it numbers new jobs.
 const hostsGraceSeconds = 15
 
 // noteRestore begins a term. After a restore, hosts may know of jobs that neither the backup nor the folder has seen.
-func (l *leader) noteRestore() {
+// The state was last changed at storedAt.
+func (l *leader) noteRestore(storedAt int64) {
 	fresh := l.state.NoteRestore(l.since, l.options.RestoredAt)
 	l.state.SkipJobNumbers(l.since, l.options.HighestJob)
-	l.chores.unheard = map[string]bool{}
+	l.chores.unheard, l.chores.skippedFor = map[string]bool{}, map[string]bool{}
 	if fresh {
 		for name := range l.state.Hosts() {
 			l.chores.unheard[name] = true
 		}
+		l.holdRunSince(storedAt)
 	}
 	l.awaitHosts(l.since)
 }
 
-// awaitHosts lets new jobs in once every host has reported, or has had its time.
+// holdRunSince holds the jobs that may run only once, and that the logs show to have started since the backup.
+func (l *leader) holdRunSince(backupAt int64) {
+	for _, logs := range append(slices.Clip(l.options.FormerLogs), l.path(accountingDir)) {
+		// Its only errors would be those of this function.
+		_, _ = accounting.ReadOwn(logs, backupAt, func(entry *accounting.Entry) error {
+			if entry.Kind != accounting.Started || entry.Time() < backupAt {
+				return nil
+			}
+			if ref, err := job.ParseRef(string(entry.Job)); err == nil && ref.IsOn(l.name) {
+				l.state.HoldRunBefore(l.since, idOf(ref))
+			}
+			return nil
+		})
+	}
+}
+
+// hearHighestJob believes a host once in a term, and only so far, or a broken one could use up all numbers.
+func (l *leader) hearHighestJob(now int64, host string, highest uint64) {
+	const mostSkipped = 100_000_000
+	last := l.state.Progress().LastSeq
+	if highest > last && !l.chores.skippedFor[host] {
+		l.chores.skippedFor[host] = true
+		l.log.Warn("a host has seen later jobs than this server", "host", host, "its_highest", highest, "last", last)
+		l.state.SkipJobNumbers(now, min(highest, last+mostSkipped))
+	}
+	delete(l.chores.unheard, host)
+	l.awaitHosts(now)
+}
+
+// awaitHosts lets jobs be numbered and started once every host has reported, or has had its time.
 func (l *leader) awaitHosts(now int64) {
 	unheard := l.chores.unheard
 	if unheard == nil || len(unheard) > 0 && now-l.since < hostsGraceSeconds {
@@ -29,6 +67,9 @@ func (l *leader) awaitHosts(now int64) {
 	close(l.numbered)
 }
 
+// awaitsHosts reports whether hosts may still run jobs that the restored state takes to be waiting.
+func (l *leader) awaitsHosts() bool { return l.chores.unheard != nil }
+
 // awaitNumbers returns once a request may be given a job number.
 func (r *request) awaitNumbers() error {
 	select {
@@ -37,4 +78,12 @@ func (r *request) awaitNumbers() error {
 	case <-r.ctx.Done():
 		return errNotLeading
 	}
+}
+
+// idOf returns the job or the one element that a log names.
+func idOf(ref job.Ref) job.ID {
+	if ref.Indices == nil {
+		return ref.ID
+	}
+	return ref.ID.Subjob(ref.Indices[0].First)
 }

@@ -24,6 +24,7 @@ type chores struct {
 	periodic    map[string]int64 // by hook
 	timedRuns   int64
 	unheard     map[string]bool // the hosts whose highest job number a restored server waits for
+	skippedFor  map[string]bool // the hosts that have made it skip job numbers
 }
 
 // upkeep runs each second.

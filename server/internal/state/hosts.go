@@ -150,7 +150,7 @@ func (s *State) ReportHost(now int64, news HostNews) {
 	if known := s.hosts[news.Name]; known != nil {
 		h = *known
 	} else if retired := s.retired[s.retiredName(news.Name)]; retired != nil {
-		h.Node, h.Vnodes = retired.Node, retired.Vnodes
+		h.Node, h.Vnodes = s.config.stillValid(retired)
 	}
 	if h.Incarnation != news.Incarnation && h.Incarnation != "" {
 		s.LoseRuns(now, news.Name, "host "+news.Name+" restarted")
