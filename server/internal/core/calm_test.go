@@ -26,6 +26,11 @@ func (w *world) pass(seconds int) {
 // qsub takes settings as "Job_Name=x walltime=10". A name that is no attribute is a resource.
 func (w *world) qsub(script, words string) job.ID {
 	w.t.Helper()
+	return w.qsubAs(owner, script, words)
+}
+
+func (w *world) qsubAs(caller state.Caller, script, words string) job.ID {
+	w.t.Helper()
 	submission := api.Submission{Script: []byte(script)}
 	for word := range strings.FieldsSeq(words) {
 		name, value, _ := strings.Cut(word, "=")
@@ -41,7 +46,7 @@ func (w *world) qsub(script, words string) job.ID {
 	}
 	var admitted state.Admitted
 	var err error
-	w.work(func(now int64) { admitted, err = w.leader.state.Admit(now, owner, p) })
+	w.work(func(now int64) { admitted, err = w.leader.state.Admit(now, caller, p) })
 	w.must(err)
 	return admitted.Job.ID
 }

@@ -18,14 +18,41 @@ const (
 type start struct {
 	run    *run
 	host   string
+	user   string
 	bytes  int
 	sentAt int64
 }
 
 // launches holds the Starts that have yet to be sent. Light ones go with their batch, and heavy ones as hosts answer.
 type launches struct {
-	light, heavy []start
-	underWay     []start
+	light    []start
+	heavy    map[string][]start // by user
+	turns    []string           // those users, who take turns so that none waits for all of another's
+	underWay []start
+}
+
+func (all *launches) addHeavy(s start) {
+	if all.heavy == nil {
+		all.heavy = map[string][]start{}
+	}
+	if all.heavy[s.user] == nil {
+		all.turns = append(all.turns, s.user)
+	}
+	all.heavy[s.user] = append(all.heavy[s.user], s)
+}
+
+func (all *launches) nextHeavy() start { return all.heavy[all.turns[0]][0] }
+
+// takeHeavy removes what nextHeavy returns, and sends its user to the back.
+func (all *launches) takeHeavy() start {
+	s := all.nextHeavy()
+	all.turns, all.heavy[s.user] = all.turns[1:], all.heavy[s.user][1:]
+	if len(all.heavy[s.user]) == 0 {
+		delete(all.heavy, s.user)
+	} else {
+		all.turns = append(all.turns, s.user)
+	}
+	return s
 }
 
 func (l *leader) queueStart(r *run, host string) {
@@ -37,11 +64,11 @@ func (l *leader) queueStart(r *run, host string) {
 	if r.bytes == 0 {
 		r.bytes = launchBytes(j)
 	}
-	s := start{run: r, host: host, bytes: r.bytes}
+	s := start{run: r, host: host, user: j.Spec.User, bytes: r.bytes}
 	if s.bytes < lightLaunch {
 		l.launches.light = append(l.launches.light, s)
 	} else {
-		l.launches.heavy = append(l.launches.heavy, s)
+		l.launches.addHeavy(s)
 	}
 }
 
@@ -70,17 +97,12 @@ func (l *leader) dueStarts(now int64) []start {
 		}
 	}
 	all.light = nil
-	for len(all.heavy) > 0 && (all.heavy[0].bytes <= room || len(all.underWay) == 0) {
-		s := all.heavy[0]
-		all.heavy = all.heavy[1:]
-		if l.dequeue(s) {
+	for len(all.turns) > 0 && (all.nextHeavy().bytes <= room || len(all.underWay) == 0) {
+		if s := all.takeHeavy(); l.dequeue(s) {
 			s.sentAt = now
 			due, all.underWay = append(due, s), append(all.underWay, s)
 			room -= s.bytes
 		}
-	}
-	if len(all.heavy) == 0 {
-		all.heavy = nil
 	}
 	return due
 }

@@ -117,3 +117,16 @@ func TestLargeLaunchesWaitForHostsToAnswer(t *testing.T) {
 		t.Errorf("these have run: %v", w.completed)
 	}
 }
+
+func TestOneUsersLargeLaunchesDoNotHoldUpAnothers(t *testing.T) {
+	w := calm(t)
+	script := strings.Repeat("#", job.MaxScript)
+	w.qsub(script, "array_indices_submitted=1-6")
+	other := w.qsubAs(state.Caller{Caller: api.Caller{User: "bob", UID: 2}}, script[:lightLaunch], "")
+	for turn := int64(0); w.leader.runs[other].first().queued; turn++ {
+		if turn == 3 {
+			t.Fatal("it waits for the whole array")
+		}
+		w.leader.dueStarts(w.time + turn*launchSeconds)
+	}
+}
