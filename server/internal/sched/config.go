@@ -66,8 +66,7 @@ func (s *Scheduler) Configure(now int64, p Policy) {
 		s.dropPromises(func(*entry) bool { return true })
 	}
 
-	redefined := slices.ContainsFunc(old.Catalogue, func(def selectspec.Definition) bool { return !slices.Contains(p.Catalogue, def) })
-	refile := old.Order != p.Order || payersChanged || redefined || !slices.Equal(s.counted, counted)
+	refile := old.Order != p.Order || payersChanged || redefines(old.Catalogue, p.Catalogue) || !slices.Equal(s.counted, counted)
 	if recount || refile {
 		s.recount()
 	}
@@ -82,6 +81,11 @@ func (s *Scheduler) Configure(now int64, p Policy) {
 	}
 	s.rerank(now)
 	s.unsettle()
+}
+
+// redefines reports whether a resource has changed or gone.
+func redefines(old, next selectspec.Catalogue) bool {
+	return !slices.Equal(old, next) && slices.ContainsFunc(old, func(def selectspec.Definition) bool { return !slices.Contains(next, def) })
 }
 
 // setQueue reports whether running jobs must be counted anew.

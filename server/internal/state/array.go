@@ -131,14 +131,13 @@ func (s *State) deleteElements(now int64, whole job.Job, order deletion) {
 		}
 	}
 	s.settle(now, *j)
-	elements := s.elementsAmong(j.ID, order.Indices)
+	first, later := s.atOnce(s.elementsAmong(j.ID, order.Indices))
 	order.Indices = nil
-	for i, element := range elements {
-		if i < mostConsequences || s.inFormat1() {
-			s.deleteElement(now, element, order)
-		} else {
-			s.backlog = append(s.backlog, consequence{To: element.ID, Deletion: &order})
-		}
+	for _, element := range first {
+		s.deleteElement(now, element, order)
+	}
+	if later != nil {
+		s.backlog = append(s.backlog, consequence{Jobs: later, Deletion: &order})
 	}
 	if s.Job(j.ID) != nil {
 		s.finishIfSpent(now, j.ID)

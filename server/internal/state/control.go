@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/kerf-hpc/kerf/internal/api"
@@ -59,25 +60,29 @@ func (s *State) delete(now int64, caller Caller, order api.Order, name string) e
 	if !order.Force {
 		grace = s.config.Queues[j.Queue].KillDelay
 	}
-	s.end(now, j, deletion{Indices: indices, Requestor: caller.String(), Comment: deletionComment(caller.String()), Grace: grace, Force: order.Force})
+	s.emit(ending(now, j, deletion{Indices: indices, Requestor: caller.String(), Comment: deletionComment(caller.String()), Grace: grace, Force: order.Force}))
 	return nil
 }
 
 // Abort ends a job in any state, for a cause of the server's.
 func (s *State) Abort(now int64, id job.ID, cause string) {
 	if j := s.Job(id); j != nil {
-		s.end(now, j, deletion{Comment: cause, Grace: s.config.Queues[j.Queue].KillDelay})
+		s.emit(s.aborting(now, j, cause))
 	}
 }
 
-func (s *State) end(now int64, j *job.Job, order deletion) {
+func (s *State) aborting(now int64, j *job.Job, cause string) Event {
+	return ending(now, j, deletion{Comment: cause, Grace: s.config.Queues[j.Queue].KillDelay})
+}
+
+// ending returns the event that deletes a job in any state.
+func ending(now int64, j *job.Job, order deletion) Event {
 	order.ID = j.ID
 	if j.State.Active() {
 		stopping := order.stopping(j.ID)
-		s.emit(Event{Time: now, Stopped: &stopping})
-	} else {
-		s.emit(Event{Time: now, Deleted: &order})
+		return Event{Time: now, Stopped: &stopping}
 	}
+	return Event{Time: now, Deleted: &order}
 }
 
 func (s *State) changeHolds(now int64, caller Caller, order api.Order, name string) error {
@@ -159,13 +164,22 @@ func (s *State) rerun(now int64, caller Caller, name string, force bool) error {
 	if err != nil {
 		return err
 	}
-	for _, j := range jobs {
-		if j.Spec.Terminal != nil || j.Spec.NoRerun && !force {
-			return api.Errorf(api.NotRerunnable, "job is not rerunnable: it is interactive, or was submitted with -r n")
-		}
-		s.Stop(now, j.ID, job.Stop{Cause: job.Rerun, Requeue: true, Grace: s.config.Queues[j.Queue].KillDelay, Comment: "Requeued by " + caller.String()})
+	if slices.ContainsFunc(jobs, func(j *job.Job) bool { return j.Spec.Terminal != nil || j.Spec.NoRerun && !force }) {
+		return api.Errorf(api.NotRerunnable, "job is not rerunnable: it is interactive, or was submitted with -r n")
 	}
+	order := job.Stop{Cause: job.Rerun, Requeue: true, Comment: "Requeued by " + caller.String()}
+	first, later := s.atOnce(jobs)
+	for _, j := range first {
+		s.emit(Event{Time: now, Stopped: s.withKillDelay(j, order)})
+	}
+	s.emitDeferred(now, consequence{Jobs: later, Rerun: &order})
 	return nil
+}
+
+// withKillDelay returns an order to stop one run, with the grace that its queue gives.
+func (s *State) withKillDelay(j *job.Job, order job.Stop) *stop {
+	order.Grace = s.config.Queues[j.Queue].KillDelay
+	return &stop{ID: j.ID, Stop: order}
 }
 
 func (s *State) waiting(caller Caller, name string) (*job.Job, error) {

@@ -71,10 +71,23 @@ func (s *State) watch(j *job.Job, before job.Dependencies) {
 		case dependency.Group != 0:
 			rivalry = dependency
 		case dependency.Kind != "on" && !filed[dependency.Job]:
-			s.dependents[dependency.Job] = append(s.dependents[dependency.Job], j.ID)
+			s.addDependent(dependency.Job, j.ID)
 		}
 	}
 	s.rivals.file(j.ID, rivalry)
+}
+
+// addDependent clears a list of those that have gone before it lets it grow. What is left may still name some that no longer depend.
+func (s *State) addDependent(parent, dependent job.ID) {
+	const worthClearing = 16
+	list := s.dependents[parent]
+	if len(list) == cap(list) && len(list) >= worthClearing {
+		list = slices.DeleteFunc(list, func(id job.ID) bool { return s.Job(id) == nil })
+		slices.SortFunc(list, job.ID.Compare)
+		list = slices.Compact(list)
+		list = slices.Grow(list, len(list)/2)
+	}
+	s.dependents[parent] = append(list, dependent)
 }
 
 func (s *State) announce(j *job.Job) {
@@ -91,18 +104,28 @@ func (s *State) announce(j *job.Job) {
 }
 
 // tellDependents works through a list, since a chain of jobs may be too long for the stack.
+// It counts only news that changes a job: the rest differs between servers, with the snapshot that each began from.
 func (s *State) tellDependents(now int64) {
-	for i := 0; i < len(s.news); i++ {
+	var late []news
+	for i, told := 0, 0; i < len(s.news); i++ {
 		heard := s.news[i]
 		switch j := s.Job(heard.to); {
-		case j == nil:
-		case i >= mostConsequences && s.mayWait(j, heard):
-			s.postpone(heard)
+		case j == nil || !heard.changes(j):
+		case told >= mostConsequences && s.mayWait(j, heard):
+			late = append(late, heard)
 		default:
 			s.tell(now, *j, heard)
+			told++
 		}
 	}
+	s.postpone(late)
 	s.news, s.rivals.decided = nil, nil
+}
+
+func (n news) changes(j *job.Job) bool {
+	return n.outdone || slices.ContainsFunc(j.Depend.On(n.of.ID), func(d job.Dependency) bool {
+		return d.Group == 0 && judge(d.Kind, n.of) != unmet
+	})
 }
 
 func (s *State) tell(now int64, j job.Job, heard news) {
@@ -112,19 +135,16 @@ func (s *State) tell(now int64, j job.Job, heard news) {
 		s.drop(now, &j, "runone", parent)
 		return
 	}
-	wasBlocked, changed := j.Blocked(), false
+	wasBlocked := j.Blocked()
 	for _, dependency := range j.Depend.On(parent.ID) {
 		switch verdict := judge(dependency.Kind, parent); {
 		case dependency.Group != 0:
 		case verdict == met:
-			j.Depend, changed = j.Depend.Replace(dependency), true
+			j.Depend = j.Depend.Replace(dependency)
 		case verdict == hopeless:
 			s.drop(now, &j, dependency.Kind, parent)
 			return
 		}
-	}
-	if !changed {
-		return
 	}
 	if holds := holdsOnceMet(&j); wasBlocked && holds != j.Holds && !s.inFormat1() {
 		j.Holds, j.Comment = holds, ""

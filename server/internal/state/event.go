@@ -37,6 +37,7 @@ type Event struct {
 	Restored  int64            `cbor:"24,keyasint,omitempty" since:"2"`
 	Linked    *link            `cbor:"25,keyasint,omitempty" since:"2"`
 	Discarded *discard         `cbor:"26,keyasint,omitempty" since:"2"`
+	Deferred  *consequence     `cbor:"27,keyasint,omitempty" since:"2"`
 }
 
 // Blob is a script or an environment.
@@ -90,6 +91,7 @@ func (s *State) Apply(e Event) {
 	switch {
 	case id == nil || !s.discarded(*id) || e.Discarded != nil:
 		s.fold(e.Time, e)
+		s.tellDependents(e.Time)
 	case e.Submitted != nil:
 		s.bury((*job.Job)(e.Submitted))
 	}
@@ -151,10 +153,11 @@ func (s *State) fold(now int64, e Event) {
 		s.lastSeq = e.Numbered
 	case e.Restored != 0:
 		s.applyRestored(now, e.Restored)
+	case e.Deferred != nil:
+		s.backlog = append(s.backlog, *e.Deferred)
 	default:
 		s.applyTime(now)
 	}
-	s.tellDependents(now)
 }
 
 // Seeded returns which runs Seed has counted. It never changes.

@@ -140,11 +140,9 @@ func (s *State) Running(caller Caller, name string) ([]*job.Job, error) {
 	}
 	jobs := []*job.Job{j}
 	if j.Array != nil {
-		jobs = s.Elements(j.ID)
+		jobs = s.elementsAmong(j.ID, indices)
 	}
-	jobs = slices.DeleteFunc(jobs, func(j *job.Job) bool {
-		return !j.State.Active() || j.State == job.Exiting || indices != nil && !indices.Has(j.ID.Index)
-	})
+	jobs = slices.DeleteFunc(jobs, func(j *job.Job) bool { return !j.State.Active() || j.State == job.Exiting })
 	if len(jobs) == 0 {
 		return nil, badState("it is not running")
 	}

@@ -23,7 +23,7 @@ func (s *State) resolveDependencies(caller Caller, j *job.Job) ([]link, error) {
 	var kept []job.Dependency
 	var rivals []*job.Job
 	var links []link
-	for dependency := range j.Depend.All {
+	for _, dependency := range withoutRepeats(j.Depend) {
 		if dependency.Kind == "on" {
 			kept = append(kept, dependency)
 			continue
@@ -54,6 +54,22 @@ func (s *State) resolveDependencies(caller Caller, j *job.Job) ([]link, error) {
 	entry, joining, err := s.joinRivals(j.ID, rivals)
 	j.Depend = j.Depend.With(entry)
 	return append(links, joining...), err
+}
+
+// withoutRepeats has each dependency once, and one "on" for all, since a repeat would multiply the work of each change.
+// A "before" kind may repeat: each counts against its target's "on".
+func withoutRepeats(all job.Dependencies) (list []job.Dependency) {
+	places := map[job.Dependency]int{}
+	for dependency := range all.All {
+		key := job.Dependency{Kind: dependency.Kind, Job: dependency.Job}
+		if at, repeated := places[key]; repeated && !strings.HasPrefix(key.Kind, "before") {
+			list[at].Count += dependency.Count
+			continue
+		}
+		places[key] = len(list)
+		list = append(list, dependency)
+	}
+	return list
 }
 
 // findParty returns the job that a dependency names.
@@ -158,7 +174,7 @@ func (s *State) applyLinked(now int64, l link) {
 	if l.Dependency.Group != 0 {
 		s.rivals.file(j.ID, l.Dependency)
 	} else {
-		s.dependents[l.Dependency.Job] = append(s.dependents[l.Dependency.Job], j.ID)
+		s.addDependent(l.Dependency.Job, j.ID)
 	}
 	s.putDependent(now, j)
 }

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -58,7 +59,7 @@ func (c *cluster) sameAs(other *State, how string) {
 	wanted, err := canonical.Marshal(want)
 	c.must(err)
 	if found, _ := canonical.Marshal(got); !bytes.Equal(wanted, found) {
-		c.t.Fatalf("the state differs after %s:\n%s", how, cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(bundle{})))
+		c.t.Fatalf("the state differs after %s:\n%s", how, cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(bundle{}), cmp.Exporter(func(reflect.Type) bool { return true })))
 	}
 }
 

@@ -195,29 +195,47 @@ func (s *State) close(now int64, r Reservation, requestor string) {
 	if s.Counts(r.ID).Total() == 0 && !s.holdsJobs(r.ID) {
 		return
 	}
-	inside := func(j *job.Job) bool { return j != nil && (j.Queue == r.ID || slices.Contains(j.Spec.Queues, r.ID)) }
+	e := eviction{Queue: r.ID, Cause: cause}
+	var inside []*job.Job
 	for j := range s.jobs.freeze().all {
-		if inside(j) && inside(s.Job(j.ID)) { // evicting one may have changed the next
-			s.evict(now, s.Job(j.ID), r.ID, cause)
+		if e.concerns(j) {
+			inside = append(inside, j)
 		}
 	}
+	first, later := s.atOnce(inside)
+	for _, was := range first {
+		if j := s.Job(was.ID); j != nil && e.concerns(j) { // evicting one may have changed the next
+			s.emit(s.evicting(now, j, e))
+		}
+	}
+	s.emitDeferred(now, consequence{Jobs: later, Eviction: &e})
 }
 
-// evict ends a job whose queue is going, unless it has another.
-func (s *State) evict(now int64, j *job.Job, queue, cause string) {
-	if !slices.Contains(j.Spec.Queues, queue) || j.Queue == queue && j.State.Active() {
-		s.Abort(now, j.ID, cause)
-		return
+// eviction empties a queue that is going.
+type eviction struct {
+	Queue string `cbor:"1,keyasint,omitempty"`
+	Cause string `cbor:"2,keyasint,omitempty"`
+}
+
+func (e eviction) concerns(j *job.Job) bool {
+	return j.Queue == e.Queue || slices.Contains(j.Spec.Queues, e.Queue)
+}
+
+// evicting returns the event that ends a job, or leaves it in its other queues if it has any.
+func (s *State) evicting(now int64, j *job.Job, e eviction) Event {
+	if !slices.Contains(j.Spec.Queues, e.Queue) || j.Queue == e.Queue && j.State.Active() {
+		return s.aborting(now, j, e.Cause)
 	}
 	kept := *j
-	leaveQueue(&kept, queue)
-	s.emitAmended(now, kept) // it was admitted to each queue that it keeps
+	leaveQueue(&kept, e.Queue)
+	return Event{Time: now, Amended: withoutProgress(kept)} // it was admitted to each queue that it keeps
 }
 
 // advanceReservations begins and ends those whose time has come, and removes those that have no job left.
-func (s *State) advanceReservations(now int64) {
+// It reports whether it got to the end.
+func (s *State) advanceReservations(now int64, patient func() bool) (finished bool) {
 	if now < s.reservationsDue {
-		return
+		return true
 	}
 	var due []*Reservation
 	s.reservationsDue = math.MaxInt64
@@ -228,7 +246,11 @@ func (s *State) advanceReservations(now int64) {
 		s.reservationsDue = min(s.reservationsDue, r.due())
 	}
 	slices.SortFunc(due, bySeq)
+	emitted := len(s.out.Events)
 	for _, r := range due {
+		if len(s.out.Events) > emitted && !patient() {
+			return false
+		}
 		s.begin(now, r)
 		if !r.Closed && r.End <= now {
 			s.close(now, *s.config.Reservations[r.ID], "")
@@ -237,6 +259,7 @@ func (s *State) advanceReservations(now int64) {
 			s.emit(Event{Time: now, Objects: &Objects{Queues: map[string]*config.Queue{r.ID: nil}, Reservations: map[string]*Reservation{r.ID: nil}}})
 		}
 	}
+	return true
 }
 
 // due returns when a reservation next needs looking at. One that is closed does until its jobs have gone.

@@ -19,12 +19,15 @@ var errNotYet = errors.New("")
 // marked returns a refusal that errors.Is knows by a mark, which has no text.
 func marked(refusal, mark error) error { return fmt.Errorf("%w%w", refusal, mark) }
 
-// routing is the jobs in routing queues that have no hold.
+// routing is the jobs in routing queues that have no hold. Its lists may also name some that have left.
 type routing struct {
 	untried map[string]set[job.ID] // by queue
-	refused set[job.ID]            // they are tried again once a second
+	round   []job.ID               // being tried, in order
+	refused []job.ID               // they join a round once a second
 	triedAt int64
 }
+
+func newRouting() routing { return routing{untried: map[string]set[job.ID]{}} }
 
 func (r *routing) add(j *job.Job) {
 	if r.untried[j.Queue] == nil {
@@ -33,10 +36,7 @@ func (r *routing) add(j *job.Job) {
 	r.untried[j.Queue][j.ID] = struct{}{}
 }
 
-func (r *routing) remove(j *job.Job) {
-	delete(r.untried[j.Queue], j.ID)
-	delete(r.refused, j.ID)
-}
+func (r *routing) remove(j *job.Job) { delete(r.untried[j.Queue], j.ID) }
 
 func (a *admission) route(j *job.Job, queue *config.Queue, route []*config.Queue) (string, *job.Spec, error) {
 	route = append(slices.Clip(route), queue)
@@ -80,31 +80,44 @@ func (a *admission) stay(j job.Job, queue *config.Queue) (spec *job.Spec, err er
 }
 
 // routeWaiting passes on the jobs that a routing queue has kept, once it is started and a destination takes them.
-func (s *State) routeWaiting(now int64) {
-	if now != s.routing.triedAt {
-		s.routing.triedAt = now
-		for id := range s.routing.refused {
-			s.routing.add(s.Job(id))
-		}
-		clear(s.routing.refused)
+// It reports whether it got to the end.
+func (s *State) routeWaiting(now int64, patient func() bool) (finished bool) {
+	const portion = 64
+	if len(s.routing.round) == 0 {
+		s.beginRound(now)
 	}
-	var ready []job.ID
-	for queue, ids := range s.routing.untried {
-		if len(ids) > 0 && s.config.Queues[queue].Started {
-			ready = slices.AppendSeq(ready, maps.Keys(ids))
-			delete(s.routing.untried, queue)
-		}
-	}
-	slices.SortFunc(ready, job.ID.Compare)
 	var refused *job.Job // the last, whose like need not be tried
-	for _, id := range ready {
+	for i, id := range s.routing.round {
+		if i > 0 && i%portion == 0 && !patient() {
+			s.routing.round = s.routing.round[i:]
+			return false
+		}
 		j := s.Job(id)
 		switch {
 		case j == nil || j.Holds != 0 || s.suspected(id) || !s.config.Queues[j.Queue].Routes():
+		case !s.config.Queues[j.Queue].Started:
+			s.routing.add(j)
 		case refused != nil && j.Spec == refused.Spec && j.Queue == refused.Queue && weight(j) == weight(refused), !s.passOn(now, j):
-			refused, s.routing.refused[id] = j, struct{}{}
+			refused, s.routing.refused = j, append(s.routing.refused, id)
 		}
 	}
+	s.routing.round = nil
+	return true
+}
+
+func (s *State) beginRound(now int64) {
+	r := &s.routing
+	if now != r.triedAt {
+		r.round, r.refused, r.triedAt = r.refused, nil, now
+	}
+	for queue, ids := range r.untried {
+		if len(ids) > 0 && s.config.Queues[queue].Started {
+			r.round = slices.AppendSeq(r.round, maps.Keys(ids))
+			delete(r.untried, queue)
+		}
+	}
+	slices.SortFunc(r.round, job.ID.Compare)
+	r.round = slices.Compact(r.round)
 }
 
 // passOn moves a job out of a routing queue, or holds it. It reports false if the job must wait.

@@ -56,7 +56,7 @@ func (s *State) Snapshot() Snapshot {
 		Name: s.name, Time: s.time, LastSeq: s.lastSeq, Serial: s.serial, Objects: s.config.Objects, Revision: s.config.Revision,
 		Hosts: maps.Clone(s.hosts), Members: s.members.Clone(), Spent: maps.Clone(s.spent), Replies: slices.Clone(s.replies),
 		Ticked: s.ticked, Seeded: s.seeded, Sched: s.sched.Save(), Jobs: s.jobs.count + len(jobs.elements),
-		Retired: maps.Clone(s.retired), Restored: s.restored, Backlog: slices.Clip(s.backlog),
+		Retired: maps.Clone(s.retired), Restored: s.restored, Backlog: slices.Clone(s.backlog),
 	}}
 }
 

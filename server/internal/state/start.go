@@ -19,28 +19,36 @@ func (s *State) Schedule(now int64) {
 	}
 }
 
-// ScheduleWhile is Schedule, but asks after each plan whether to go on. It reports whether it got to the end.
+// ScheduleWhile is Schedule, but asks after each portion of work whether to go on. It reports whether it got to the end.
+// Each kind of work gets one portion whatever the answer, so that none starves the others.
 func (s *State) ScheduleWhile(now int64, patient func() bool) (finished bool) {
-	idle := s.jobs.pages == nil && s.replies.settled() // and tidy has been
-	if len(s.timers) > 0 && s.timers[0].at <= now || now-s.ticked >= tickSeconds && !idle {
-		s.emit(Event{Time: now})
+	ticked := s.tick(now, patient)
+	advanced := s.advanceReservations(now, patient)
+	routed := s.routeWaiting(now, patient)
+	if s.elementsAwaitOrders() {
+		return false
 	}
-	for len(s.backlog) > 0 && patient() {
-		s.emit(Event{Time: now})
-	}
-	s.advanceReservations(now)
-	s.routeWaiting(now)
 	for {
 		plan := s.sched.Pass(now)
 		if len(plan) > 0 {
 			s.carryOut(now, plan)
 		} else if s.sched.Settled() {
-			return len(s.backlog) == 0
+			return ticked && advanced && routed && len(s.backlog) == 0
 		}
 		if !patient() {
 			return false
 		}
 	}
+}
+
+// tick journals the time for as long as a timer or the backlog needs it, and reports whether it got to the end.
+func (s *State) tick(now int64, patient func() bool) (finished bool) {
+	idle := s.jobs.pages == nil && s.replies.settled() // and tidy has been
+	due := func() bool { return len(s.backlog) > 0 || s.timers.due(now) }
+	for more := due() || now-s.ticked >= tickSeconds && !idle; more; more = due() && patient() {
+		s.emit(Event{Time: now})
+	}
+	return !due()
 }
 
 // carryOut records and follows a plan that the scheduler has made.
@@ -136,7 +144,12 @@ func (s *State) revise(now int64, id job.ID) *job.Job {
 }
 
 // Approve lets a run begin once the runjob hooks have accepted it.
-func (s *State) Approve(now int64, id job.ID) { s.emit(Event{Time: now, Vetted: &id}) }
+func (s *State) Approve(now int64, id job.ID) {
+	if id.IsSubjob() && s.Job(id.Parent()).Array.Deleted {
+		return // the backlog is about to stop it
+	}
+	s.emit(Event{Time: now, Vetted: &id})
+}
 
 func (s *State) applyVetted(now int64, id job.ID) {
 	j := s.revise(now, id)

@@ -113,7 +113,7 @@ func New() *State {
 		runsOn:     map[string]set[job.ID]{},
 		dependents: map[job.ID][]job.ID{},
 		rivals:     newRivals(),
-		routing:    routing{untried: map[string]set[job.ID]{}, refused: set[job.ID]{}},
+		routing:    newRouting(),
 	}
 }
 

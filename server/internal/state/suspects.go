@@ -77,16 +77,15 @@ type discard struct {
 
 func (s *State) applyDiscarded(now int64, d discard) {
 	s.serial = max(s.serial, d.Serial)
-	j := s.Job(d.ID)
-	if j == nil {
-		return
+	if j := s.Job(d.ID); j != nil {
+		for _, part := range append(s.Elements(d.ID), j) {
+			s.withdraw(now, part.ID)
+			s.sched.Release(now, part.ID, false)
+			s.put(tombstone(now, *part, d.Cause))
+		}
 	}
-	for _, part := range append(s.Elements(d.ID), j) {
-		s.withdraw(now, part.ID)
-		s.sched.Release(now, part.ID, false)
-		s.put(tombstone(now, *part, d.Cause))
-	}
-	s.rivals.file(d.ID, job.Dependency{})
+	// Its dependents hear the same on a server that has never loaded it.
+	s.announce(tombstone(now, job.Job{ID: d.ID, Spec: &job.Spec{}}, d.Cause))
 }
 
 // bury gives history a discarded job that is being loaded.

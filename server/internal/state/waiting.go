@@ -55,15 +55,29 @@ func (s *State) offer(now int64, j *job.Job) {
 		if j.Holds == 0 {
 			s.routing.add(j)
 		}
+	case s.timeOf(j) != 0:
+		heap.Push(&s.timers, timer{s.timeOf(j), j.ID})
 	case j.State == job.Held || weight(j) == 0 || s.suspected(j.ID):
-	case j.State == job.Waiting:
-		heap.Push(&s.timers, timer{j.Spec.NotBefore, j.ID})
-	case j.RetryAt != 0:
-		heap.Push(&s.timers, timer{j.RetryAt, j.ID})
 	default:
 		s.sched.Enqueue(now, s.candidate(j))
 	}
 }
+
+// timeOf returns the time that a job waits for, or 0.
+func (s *State) timeOf(j *job.Job) int64 {
+	switch {
+	case weight(j) == 0 || s.config.Queues[j.Queue].Routes():
+		return 0
+	case j.State == job.Waiting:
+		return j.Spec.NotBefore
+	case j.State == job.Queued:
+		return j.RetryAt
+	}
+	return 0
+}
+
+// lapsed reports whether a timer's job has gone, or waits for something else. A snapshot has no such timer.
+func (s *State) lapsed(t timer) bool { return s.timeOf(s.Job(t.id)) != t.at }
 
 func (s *State) withdraw(now int64, id job.ID) {
 	if j := s.Job(id); j != nil {
@@ -85,10 +99,10 @@ func order(j *job.Job) uint64 { return cmp.Or(j.Order, j.ID.Seq) }
 
 func (s *State) applyTime(now int64) {
 	s.workOffBacklog(now)
-	for len(s.timers) > 0 && s.timers[0].at <= now {
-		j := s.Job(heap.Pop(&s.timers).(timer).id)
-		if j != nil && (j.State == job.Waiting && j.Spec.NotBefore <= now || j.State == job.Queued && j.RetryAt != 0 && j.RetryAt <= now) {
-			s.settle(now, *j)
+	for woken := 0; s.timers.due(now) && (woken < mostConsequences || s.inFormat1()); {
+		if t := heap.Pop(&s.timers).(timer); !s.lapsed(t) {
+			s.settle(now, *s.Job(t.id))
+			woken++
 		}
 	}
 	if now-s.ticked >= tickSeconds {
@@ -102,10 +116,7 @@ func (s *State) applyTime(now int64) {
 // tidy gives back the room that jobs have left behind. It changes no decision.
 func (s *State) tidy() {
 	if len(s.timers) > 2*s.jobs.count+spareTimers {
-		s.timers = slices.DeleteFunc(s.timers, func(t timer) bool {
-			j := s.Job(t.id)
-			return j == nil || j.Spec.NotBefore != t.at && j.RetryAt != t.at
-		})
+		s.timers = slices.DeleteFunc(s.timers, s.lapsed)
 		slices.SortFunc(s.timers, compareTimers) // which is a heap too
 		s.timers = slices.Clone(slices.Compact(s.timers))
 	}
@@ -115,7 +126,7 @@ func (s *State) tidy() {
 	// A map never shrinks by itself.
 	s.jobs.pages, s.jobs.elements, s.timers, s.specs = nil, map[uint64]map[int32]*job.Job{}, nil, specCache{}
 	s.active, s.runsOn, s.dependents, s.rivals = set[job.ID]{}, map[string]set[job.ID]{}, map[job.ID][]job.ID{}, newRivals()
-	s.routing = routing{untried: map[string]set[job.ID]{}, refused: set[job.ID]{}}
+	s.routing = newRouting()
 }
 
 const spareTimers = 1024
@@ -150,6 +161,8 @@ type timer struct {
 func compareTimers(a, b timer) int { return cmp.Or(cmp.Compare(a.at, b.at), a.id.Compare(b.id)) }
 
 type timers []timer
+
+func (t timers) due(now int64) bool { return len(t) > 0 && t[0].at <= now }
 
 func (t timers) Len() int           { return len(t) }
 func (t timers) Less(a, b int) bool { return compareTimers(t[a], t[b]) < 0 }
