@@ -79,6 +79,11 @@ func (s *Scheduler) Configure(now int64, p Policy) {
 	if refile {
 		s.refile(now)
 	}
+	for name, shares := range p.AccountShares {
+		if shares == 0 {
+			s.fairshare.closeAccount(name)
+		}
+	}
 	s.rerank(now)
 	s.unsettle()
 }

@@ -245,6 +245,16 @@ func (f *fairshare) forget(now int64) {
 	})
 }
 
+// closeAccount forgets a deleted account, as a snapshot does. Its jobs and runs must have moved to other shares.
+func (f *fairshare) closeAccount(name string) {
+	if a := f.accounts[name]; a != nil {
+		for _, member := range a.members {
+			delete(f.shares, member.shareKey)
+		}
+		delete(f.accounts, name)
+	}
+}
+
 // predict guesses a job's runtime from its user's last two.
 func (s *share) predict(walltime int64) int64 {
 	if s.runtimes[0] == 0 {
