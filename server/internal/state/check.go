@@ -163,7 +163,7 @@ func (s *State) userOfQueue(name string) string {
 			return "node " + host
 		}
 	}
-	if s.Counts(name).Total() == 0 && !s.holdsJobs(name) {
+	if s.naming[name] == 0 {
 		return ""
 	}
 	for j := range s.Jobs(0) {

@@ -34,13 +34,13 @@ func (a *admission) replaced() []*job.Job {
 	return append([]*job.Job{a.was}, a.elements...)
 }
 
-// leaveFullQueues takes from a requeued job those of its other queues that have filled while it ran.
+// leaveFullQueues takes from a requeued job those of its other queues that have filled or gone while it ran.
 func (a *admission) leaveFullQueues(j *job.Job) {
 	queues, specs := queuesOf(j), specsOf(j)
 	for i := 1; i < len(queues); i++ {
 		there := *j
 		there.Queue, there.Spec = queues[i], specs[i]
-		if a.checkQueued(&there, a.config.Queues[there.Queue]) != nil {
+		if queue := a.config.Queues[there.Queue]; queue == nil || a.checkQueued(&there, queue) != nil {
 			leaveQueue(j, there.Queue)
 		}
 	}

@@ -29,11 +29,12 @@ type facts struct {
 	Promised map[string][2]amounts
 	Balances []api.Balance
 	Active   []*job.Job
+	Naming   amounts
 }
 
 func factsOf(s *State) facts {
 	snapshot := s.Snapshot()
-	f := facts{Head: snapshot.head, Jobs: slices.Collect(snapshot.Jobs), Counts: map[string]Counts{}, Holdings: map[string]amounts{}, Promised: map[string][2]amounts{}, Balances: s.Balances(admin), Active: s.Active()}
+	f := facts{Head: snapshot.head, Jobs: slices.Collect(snapshot.Jobs), Counts: map[string]Counts{}, Holdings: map[string]amounts{}, Promised: map[string][2]amounts{}, Balances: s.Balances(admin), Active: s.Active(), Naming: s.naming}
 	f.Head.Sched = sched.Saved{}
 	for queue := range s.config.Queues {
 		f.Counts[queue] = s.Counts(queue)

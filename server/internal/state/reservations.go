@@ -192,7 +192,7 @@ func (s *State) close(now int64, r Reservation, requestor string) {
 	r.Closed, r.ChargedUntil = true, min(now, r.End)
 	queue.Enabled, queue.Started = false, false
 	s.emit(Event{Time: now, Reserved: &reservationStep{&r, &queue, requestor}})
-	if s.Counts(r.ID).Total() == 0 && !s.holdsJobs(r.ID) {
+	if s.naming[r.ID] == 0 {
 		return
 	}
 	e := eviction{Queue: r.ID, Cause: cause}
@@ -255,7 +255,7 @@ func (s *State) advanceReservations(now int64, patient func() bool) (finished bo
 		if !r.Closed && r.End <= now {
 			s.close(now, *s.config.Reservations[r.ID], "")
 		}
-		if s.config.Reservations[r.ID].Closed && s.Counts(r.ID).Total() == 0 && !s.holdsJobs(r.ID) {
+		if s.config.Reservations[r.ID].Closed && s.naming[r.ID] == 0 {
 			s.emit(Event{Time: now, Objects: &Objects{Queues: map[string]*config.Queue{r.ID: nil}, Reservations: map[string]*Reservation{r.ID: nil}}})
 		}
 	}
@@ -274,12 +274,3 @@ func (r *Reservation) due() int64 {
 }
 
 func bySeq(a, b *Reservation) int { return cmp.Compare(a.Seq, b.Seq) }
-
-func (s *State) holdsJobs(queue string) bool {
-	for h := range s.holdings {
-		if h.queue == queue {
-			return true
-		}
-	}
-	return false
-}

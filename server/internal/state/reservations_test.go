@@ -189,3 +189,20 @@ func TestADefaultWalltimeDoesNotKeepAJobOutOfAReservation(t *testing.T) {
 	c.must(err)
 	c.are("R", c.submit("queue="+queue))
 }
+
+func TestAQueueDoesNotGoWhileARunningJobMayReturnToIt(t *testing.T) {
+	c := newCluster(t, anyoneReserves+"create queue spare queue_type=e,enabled=True,started=True")
+	reserved, err := c.reserve(alice, 100, 100, "ncpus=1")
+	c.must(err)
+	id := c.submit("walltime=10 queue=workq,spare," + reserved)
+	c.are("R", id)
+	_, err = c.Configure(c.now, "delete queue spare")
+	c.refused(err, "job "+id)
+	c.must(c.Unreserve(c.now, alice, reserved))
+	c.step()
+	c.must(c.order(alice, api.Rerun, id))
+	c.exit(id, 271)
+	if j := c.job(id); len(j.Spec.Queues) != 2 || j.RunCount != 2 || len(c.config.Reservations) > 0 {
+		t.Errorf("run %d is for %v, and %d reservations are left", j.RunCount, j.Spec.Queues, len(c.config.Reservations))
+	}
+}

@@ -41,6 +41,7 @@ type State struct {
 
 	// These follow from the above, and are rebuilt when a snapshot is loaded.
 	counts          map[string]*Counts // by queue
+	naming          amounts            // the records that are in each queue, or may go to it
 	holdings        map[holder]*holding
 	promised        map[string]promises   // by account
 	bulk            amounts               // of each user's heavy jobs
@@ -103,6 +104,7 @@ func New() *State {
 		spent:      map[string]amounts{},
 		sched:      sched.New(),
 		counts:     map[string]*Counts{},
+		naming:     amounts{},
 		holdings:   map[holder]*holding{},
 		promised:   map[string]promises{},
 		bulk:       amounts{},

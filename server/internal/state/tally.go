@@ -116,6 +116,10 @@ func (s *State) put(j *job.Job) {
 	s.weigh(old, j)
 	s.count(old, -1)
 	s.count(j, +1)
+	if old == nil || j == nil || old.Spec != j.Spec || old.Queue != j.Queue {
+		s.countNaming(j, +1)
+		s.countNaming(old, -1)
+	}
 	if countAlike(old, j) {
 		s.hold(j, weight(j)-weight(old))
 	} else {
@@ -144,6 +148,15 @@ func (s *State) count(j *job.Job, delta int) {
 			s.counts[queue] = &Counts{}
 		}
 		*s.counts[queue].of(j.State) += delta
+	}
+}
+
+func (s *State) countNaming(j *job.Job, delta int64) {
+	if j == nil {
+		return
+	}
+	for _, queue := range queuesOf(j) {
+		s.naming.add(queue, delta)
 	}
 }
 
