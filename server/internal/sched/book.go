@@ -23,6 +23,9 @@ const (
 	// fairBookings is how many seniors of a district book. The others get their turn as they age.
 	// More would cost a search each whenever the first is displaced, for room that is far off.
 	fairBookings = 8
+	// mostBookingsOfUser bounds the searches that one user's jobs can cause, each of which may name labels of its own.
+	// A job that names its hosts does not count, since its search is short.
+	mostBookingsOfUser = 64
 	// A booking on more than narrowBooking hosts moves forward about once a minute, and not at each job's end.
 	narrowBooking = 32
 	// searchBudget is the hosts that one pass reads for moves that can wait for a later one.
@@ -92,7 +95,20 @@ func (w *walk) mayBook(l *line) bool {
 			}
 		}
 	}
-	return bookingOf(l.senior) == nil
+	return bookingOf(l.senior) == nil && !w.hasBookedEnough(l)
+}
+
+func (w *walk) hasBookedEnough(l *line) bool {
+	if len(l.share.lines) <= mostBookingsOfUser || l.class.namesHosts() {
+		return false
+	}
+	places := mostBookingsOfUser
+	for _, b := range w.bookings {
+		if b.line.share == l.share && b.rank.above(&l.rank) && !b.entry.lane.class.namesHosts() {
+			places--
+		}
+	}
+	return places <= 0
 }
 
 func bookingOf(job *entry) *booking {

@@ -90,6 +90,9 @@ func (c *class) exclusive() bool { return c.place.Sharing >= selectspec.Excl }
 func (c *class) whole() bool     { return c.queue.WholeVnodes }
 func (c *class) usesGPUs() bool  { return c.district.gpus || c.whole() }
 
+// namesHosts reports whether every term names its host. Those that do come first.
+func (c *class) namesHosts() bool { return c.terms[len(c.terms)-1].domain.namesHost() }
+
 // uses reports whether some term could use the host of that number.
 func (c *class) uses(number int32) bool { return c.reach.has(number) }
 

@@ -69,9 +69,11 @@ func (set hostSet) union(other hostSet) hostSet {
 
 func (d *domain) has(number int32) bool { return d.member.has(number) }
 
+func (d *domain) namesHost() bool { return d.labels.Has("host") || d.labels.Has("vnode") }
+
 // narrowness guesses, without looking at hosts, how few there are.
 func (d *domain) narrowness() int {
-	if d.labels.Has("host") || d.labels.Has("vnode") {
+	if d.namesHost() {
 		return len(d.labels) + 1000
 	}
 	return len(d.labels)
@@ -86,6 +88,7 @@ func (s *Scheduler) refresh(d *domain) {
 	s.refreshQueue(d.queue)
 	kinds := map[kind]int{} // the position of each in d.shapes
 	for _, h := range s.mayMatch(d.labels) {
+		s.matches++
 		if d.barrier(h) != "" || slices.ContainsFunc(d.labels, func(r selectspec.Resource) bool { return !h.matches(r) }) {
 			continue
 		}

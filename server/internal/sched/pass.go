@@ -13,6 +13,8 @@ const (
 	maxChunks = 16_384
 	// maxEvictions does so too, since the search for one job's victims may read every host.
 	maxEvictions = 64
+	// maxMatches does so too: after a change of hosts, each set of labels that a job names is matched with every host.
+	maxMatches = 50_000
 	// A pass begins its walk again when it frees something that an earlier job may want.
 	// maxIdleWalks bounds how often it does so with no decision to show for it.
 	maxIdleWalks = 64
@@ -26,7 +28,7 @@ func (s *Scheduler) Pass(now int64) Plan {
 		return nil
 	}
 	w := &walk{Scheduler: s, now: now, turns: heap[turn]{items: s.scratch.turns, before: turnBefore}, resting: s.scratch.resting}
-	s.walk = w
+	s.walk, s.matches = w, 0
 	for i := 0; i < maxIdleWalks+len(w.plan) && !s.settled && !w.full(); i++ {
 		s.settled = true
 		w.run()
@@ -101,7 +103,7 @@ type cursor struct {
 func cursorBefore(a, b *cursor) bool { return a.rank.above(&b.rank) }
 
 func (w *walk) full() bool {
-	return len(w.plan) >= maxDecisions || w.chunks >= maxChunks || w.evictions >= maxEvictions
+	return len(w.plan) >= maxDecisions || w.chunks >= maxChunks || w.evictions >= maxEvictions || w.matches >= maxMatches
 }
 
 func (w *walk) run() {

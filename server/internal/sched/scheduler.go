@@ -61,6 +61,7 @@ type Scheduler struct {
 	passed   int64 // when the last pass ran
 	tidied   int64
 	walk     *walk // during a pass
+	matches  int   // hosts that domains have read since the last pass began
 	scratch  scratch
 	fits     int64 // hosts examined, for benchmarks
 }
