@@ -7,11 +7,26 @@ import (
 )
 
 func (r *request) why(name string) (api.Explanation, error) {
-	return read(r, func(now int64, caller state.Caller) (api.Explanation, error) {
+	var adviser why.Adviser
+	answer, err := read(r, func(now int64, caller state.Caller) (answer api.Explanation, _ error) {
 		j, err := r.state.One(caller, name)
 		if err != nil {
-			return api.Explanation{}, r.about(name, err)
+			return answer, r.about(name, err)
 		}
-		return why.Explain(r.state, now, j), nil
+		answer, adviser = why.Explain(r.state, now, j)
+		return answer, nil
 	})
+	if err != nil {
+		return answer, err
+	}
+	answer.Advice = adviser.Advise(func(try func(*state.State, int64)) {
+		if err != nil {
+			return
+		}
+		err = r.view(func(now int64) error {
+			try(r.state, now)
+			return nil
+		})
+	})
+	return answer, err
 }

@@ -42,17 +42,21 @@ func (s *Scheduler) Explain(now int64, id job.ID) (Explanation, bool) {
 // verdict says what a host has for the job: room for some chunks, or else why none.
 func (t *trial) verdict(h *host) (why string) {
 	var chunks int64
-	for i := range t.class.terms {
-		chunk := &t.class.terms[i]
-		if short := t.shortfall(h, chunk); short != "" {
-			why = short // the last term is the easiest
+	terms := t.class.terms
+	easiest := &terms[len(terms)-1] // of those that may use the host, if any may
+	for i := range terms {
+		chunk := &terms[i]
+		if !chunk.domain.has(h.number) {
 			continue
 		}
+		easiest = chunk
 		r := t.room(h)
-		chunks = max(chunks, t.capacity(&r, chunk))
+		if capacity := t.capacity(&r, chunk); capacity > chunks && t.shortfall(h, chunk) == "" {
+			chunks = capacity
+		}
 	}
 	if chunks == 0 {
-		return why
+		return t.shortfall(h, easiest)
 	}
 	if why = "has room"; t.class.chunks > 1 {
 		why = fmt.Sprintf("room for %d of %d chunks", chunks, t.class.chunks)

@@ -226,7 +226,8 @@ func (s *scene) wait(length int64) {
 
 func (s *scene) why(id job.ID) {
 	j, _ := s.Find(id)
-	answer := why.Explain(s.State, s.now, j)
+	answer, adviser := why.Explain(s.State, s.now, j)
+	answer.Advice = adviser.Advise(func(try func(*state.State, int64)) { try(s.State, s.now) })
 	s.say("%s", answer.Summary)
 	if answer.EstimatedStart != 0 {
 		s.say("  starts %s %s", map[bool]string{false: "at", true: "at roughly"}[answer.Rough], selectspec.Duration(answer.EstimatedStart-epoch))

@@ -13,12 +13,17 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
-// adviser tries one change at a time through the server's own checks and the scheduler's own fit.
-type adviser struct {
-	st  *state.State
-	now int64
-	job *job.Job
+// Adviser tries one change at a time through the server's own checks and the scheduler's own fit.
+type Adviser struct {
+	job               *job.Job
+	waiting, onlyHeld bool
+	config            *state.Config
+	models            []string // of the cluster's GPUs
+	turn              Turn
 }
+
+// Turn lends the state for one try. Each may cost as much as a qsub, so the server serves others in between.
+type Turn func(try func(st *state.State, now int64))
 
 // change is one option of qalter.
 type change struct {
@@ -32,24 +37,34 @@ func resource(name, value string) change {
 	return change{"-l", name + "=" + value, attr.Setting{Name: "Resource_List", Key: name, Value: value}}
 }
 
-func (a adviser) starts(c change) bool {
-	altered, err := a.st.TryAlter(a.job.ID, []attr.Setting{c.setting})
-	return err == nil && a.st.Scheduler().WouldStart(a.now, altered)
+func (a Adviser) starts(c change) (would bool) {
+	a.turn(func(st *state.State, now int64) {
+		altered, err := st.TryAlter(a.job.ID, []attr.Setting{c.setting})
+		would = err == nil && st.Scheduler().WouldStart(now, altered)
+	})
+	return would
 }
 
 // tried returns the advice for a change, if it is true.
-func (a adviser) tried(how string, c change) []api.Advice {
+func (a Adviser) tried(how string, c change) []api.Advice {
 	if !a.starts(c) {
 		return nil
 	}
 	return []api.Advice{{Text: "would start now " + how, Qalter: []string{c.flag, c.argument}}}
 }
 
-// advise puts first the changes that leave the job all that it asked for.
-func (a adviser) advise() []api.Advice {
+// Advise puts first the changes that leave the job all that it asked for.
+func (a Adviser) Advise(turn Turn) []api.Advice {
+	a.turn = turn
+	if a.onlyHeld {
+		return a.tried("once released", holdChange)
+	}
+	if !a.waiting {
+		return nil
+	}
 	advice := slices.Concat(a.freerPlace(), a.shorterWalltime())
 	// The select as typed, so that the advice looks like what the user wrote.
-	if typed, err := selectspec.Parse(state.AskedSelect(a.job.Spec), a.st.Config().Catalogue); err == nil {
+	if typed, err := selectspec.Parse(state.AskedSelect(a.job.Spec), a.config.Catalogue); err == nil {
 		advice = slices.Concat(advice, a.otherGPUs(typed))
 		for i := range typed[:min(len(typed), mostTerms)] {
 			advice = slices.Concat(advice, a.smallerChunks(typed, i), a.fewerChunks(typed, i), a.less(typed, i, "ngpus"),
@@ -66,7 +81,7 @@ const (
 )
 
 // largest returns the greatest number below limit for which a change starts the job, or 0.
-func (a adviser) largest(limit int64, changeTo func(int64) change) int64 {
+func (a Adviser) largest(limit int64, changeTo func(int64) change) int64 {
 	fails := func(n int64) bool { return !a.starts(changeTo(n)) }
 	// The smallest may be refused where a larger one is not, as under resources_min.
 	low := int64(1)
@@ -78,7 +93,7 @@ func (a adviser) largest(limit int64, changeTo func(int64) change) int64 {
 	return low + int64(sort.Search(int(limit-low-1), func(i int) bool { return fails(low + int64(i) + 1) }))
 }
 
-func (a adviser) shorterWalltime() []api.Advice {
+func (a Adviser) shorterWalltime() []api.Advice {
 	const minute, year = 60, 366 * 24 * 3600
 	asked := a.job.Spec.Walltime()
 	if asked == 0 {
@@ -97,7 +112,7 @@ func (a adviser) shorterWalltime() []api.Advice {
 	return a.tried("with a walltime of "+walltime, resource("walltime", walltime))
 }
 
-func (a adviser) freerPlace() []api.Advice {
+func (a Adviser) freerPlace() []api.Advice {
 	if place := a.job.Spec.Place; a.job.Spec.Select.Chunks() == 1 && place.Sharing <= selectspec.Shared {
 		return nil
 	}
@@ -110,11 +125,11 @@ func withTerm(typed selectspec.Select, i int, term selectspec.Term) change {
 	return resource("select", changed.String())
 }
 
-func (a adviser) otherGPUs(typed selectspec.Select) (advice []api.Advice) {
+func (a Adviser) otherGPUs(typed selectspec.Select) (advice []api.Advice) {
 	if !slices.ContainsFunc(typed, func(t selectspec.Term) bool { return t.Resources.Has("gpu_model") || t.Resources.Has("gpu_mem") }) {
 		return nil
 	}
-	for _, model := range a.st.Scheduler().Models() {
+	for _, model := range a.models {
 		changed := slices.Clone(typed)
 		for i, term := range changed {
 			if term.Resources.Has("gpu_model") || term.Resources.Has("gpu_mem") {
@@ -140,7 +155,7 @@ func scaled(chunk selectspec.Resources, n int64) selectspec.Resources {
 }
 
 // smallerChunks keeps the number of GPUs, and lets them lie on more hosts.
-func (a adviser) smallerChunks(typed selectspec.Select, i int) []api.Advice {
+func (a Adviser) smallerChunks(typed selectspec.Select, i int) []api.Advice {
 	term := typed[i]
 	whole := term.Resources.N("ngpus")
 	for each := min(whole/2, 64); each >= 1; each-- {
@@ -155,7 +170,7 @@ func (a adviser) smallerChunks(typed selectspec.Select, i int) []api.Advice {
 	return nil
 }
 
-func (a adviser) fewerChunks(typed selectspec.Select, i int) []api.Advice {
+func (a Adviser) fewerChunks(typed selectspec.Select, i int) []api.Advice {
 	changeTo := func(n int64) change {
 		return withTerm(typed, i, selectspec.Term{Count: int(n), Resources: typed[i].Resources})
 	}
@@ -165,7 +180,7 @@ func (a adviser) fewerChunks(typed selectspec.Select, i int) []api.Advice {
 	return nil
 }
 
-func (a adviser) less(typed selectspec.Select, i int, name string) []api.Advice {
+func (a Adviser) less(typed selectspec.Select, i int, name string) []api.Advice {
 	const gb = 1 << 30
 	term, unit := typed[i], int64(1)
 	if name == "ncpus" && i < len(a.job.Spec.Select) && a.job.Spec.Select[i].FollowsGPUs() {
@@ -196,8 +211,8 @@ func (a adviser) less(typed selectspec.Select, i int, name string) []api.Advice 
 	return a.tried("with "+what, changeTo(n))
 }
 
-func (a adviser) otherQueues() (advice []api.Advice) {
-	queues := a.st.Config().Queues
+func (a Adviser) otherQueues() (advice []api.Advice) {
+	queues := a.config.Queues
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(queues)), func(name string) bool {
 		// An owner's hosts are not for the taking, even where no ACL says so.
 		q := queues[name]

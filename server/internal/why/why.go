@@ -11,23 +11,20 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/state"
 )
 
-// Explain says why a job is not running, and what would start it.
-func Explain(st *state.State, now int64, j *job.Job) api.Explanation {
+// Explain says why a job is not running. Its Adviser can then find out what would start it.
+func Explain(st *state.State, now int64, j *job.Job) (api.Explanation, Adviser) {
 	answer := api.Explanation{ID: j.ID.On(st.Name())}
 	found, waiting := st.Scheduler().Explain(now, j.ID)
 	if !waiting {
 		answer.Summary, answer.EstimatedStart = standing(st, now, j)
-		if j.State == job.Held && j.Holds == job.UserHold && !j.Blocked() && j.Spec.NotBefore <= now {
-			answer.Advice = adviser{st, now, j}.tried("once released", holdChange)
-		}
-		return answer
+		onlyHeld := j.State == job.Held && j.Holds == job.UserHold && !j.Blocked() && j.Spec.NotBefore <= now
+		return answer, Adviser{job: j, onlyHeld: onlyHeld}
 	}
 	answer.Summary, answer.EstimatedStart, answer.Rough = found.Summary, found.Start, found.Rough
 	for _, group := range found.Hosts {
 		answer.Hosts = append(answer.Hosts, api.HostReason(group))
 	}
-	answer.Advice = adviser{st, now, j}.advise()
-	return answer
+	return answer, Adviser{job: j, waiting: true, config: st.Config(), models: st.Scheduler().Models()}
 }
 
 // standing describes a job that the scheduler is not considering, and gives the time at which it will, if that is known.

@@ -45,3 +45,12 @@ func TestManyLabelsAreMatchedWithTheHostsInSeveralPasses(t *testing.T) {
 		t.Errorf("it took %d passes", passes)
 	}
 }
+
+func TestAHostThatAJobNamesIsExplainedByItsOwnChunk(t *testing.T) {
+	s := crowded(2, 0)
+	s.Enqueue(dawn, jobOf(9, dawn, "q", specOf("alice", "1:ngpus=1:host=h0+1:ngpus=1:host=h1 walltime=10")))
+	passesToSettle(s)
+	if found, _ := s.Explain(dawn, single(9)); len(found.Hosts) != 1 {
+		t.Errorf("two hosts that are alike have the reasons %v", found.Hosts)
+	}
+}
