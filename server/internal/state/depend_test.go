@@ -50,3 +50,26 @@ func TestTheDependentsOfADiscardedJobHearOfItsEnd(t *testing.T) {
 	c.replayOn(follower)
 	c.sameAs(follower, "a replay")
 }
+
+func TestOnlyOneJobRunsOfGroupsThatAreJoined(t *testing.T) {
+	c := newCluster(t, "set server scheduling=False")
+	first, second := c.submit(""), c.submit("")
+	c.submit("depend=runone:" + first)
+	c.submit("J=1-2 depend=runone:" + second)
+	left := c.submit("depend=runone:" + second)
+	joins := c.submit("depend=runone:" + first + ":" + second)
+	c.must(c.alter(alice, left, "depend="))
+	c.State = c.reloaded()
+	c.qmgr("set server scheduling=True")
+	for _, j := range c.Active() {
+		if j.Run.Vetting { // it was in the winner's plan, and no host hears of it
+			c.exit(j.ID.String(), 0)
+		}
+	}
+	c.are("RFFFRF", first, second, "3", "4[]", left, joins)
+	for _, id := range []string{second, "3", "4[]", joins} {
+		if c.job(id).End.Ran {
+			t.Errorf("job %s has run too", id)
+		}
+	}
+}
