@@ -7,8 +7,12 @@ import (
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
 )
 
-// hostsGraceSeconds is how long a restored server waits for its hosts before it numbers new jobs.
-const hostsGraceSeconds = 15
+const (
+	// hostsGraceSeconds is how long a restored server waits for its hosts before it numbers or starts jobs.
+	hostsGraceSeconds = 15
+	// A term that begins so soon after a restore waits too, since the last may have ended before the hosts were heard.
+	recentRestoreSeconds = 300
+)
 
 // noteRestore begins a term. After a restore, hosts may know of jobs that neither the backup nor the folder has seen.
 // The state was last changed at storedAt.
@@ -17,10 +21,12 @@ func (l *leader) noteRestore(storedAt int64) {
 	l.state.SkipJobNumbers(l.since, l.options.HighestJob)
 	l.chores.unheard, l.chores.skippedFor = map[string]bool{}, map[string]bool{}
 	if fresh {
+		l.holdRunSince(storedAt)
+	}
+	if fresh || l.since-l.options.RestoredAt < recentRestoreSeconds {
 		for name := range l.state.Hosts() {
 			l.chores.unheard[name] = true
 		}
-		l.holdRunSince(storedAt)
 	}
 	l.awaitHosts(l.since)
 }
