@@ -214,7 +214,7 @@ func createReservations(s *stage, n int) func() {
 
 func changeSettings(s *stage, n int) func() {
 	s.qsub(resource("select", "400:ncpus=128:ngpus=8"))
-	s.login.sweep(n, 256)
+	s.login.sweep(n)
 	return func() {
 		for i := range 100 {
 			s.qmgr(api.Set, api.Queue, "workq", attr.Setting{Name: "max_run", Value: fmt.Sprintf("[u:PBS_GENERIC=%d]", 1000+i)})

@@ -89,7 +89,8 @@ func sweepJob(user string, i int) api.Submission {
 }
 
 // sweep submits jobs for many users, with some requests under way at once, and returns how many it did in a second.
-func (h login) sweep(jobs, atOnce int) float64 {
+func (h login) sweep(jobs int) float64 {
+	const atOnce = 256
 	return inParallel(jobs, atOnce, func(i int) {
 		user := fmt.Sprint("user", i%sweepUsers)
 		must(call(h, user, api.Submit, sweepJob(user, i)))

@@ -10,7 +10,7 @@ func measureOverload(l *lab) {
 	const readers, jobs = 20, 10_000
 	k, script := l.startServer("server"), l.file("train.sh", sweepScript)
 	k.set("reject_unsatisfiable = False")
-	k.joinLogin().sweep(jobs, 256)
+	k.joinLogin().sweep(jobs)
 	submit := func() { k.users.run("qsub", script) }
 	alone := baseline{"an ordinary qsub", typical(samples, submit)}
 

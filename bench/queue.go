@@ -48,7 +48,7 @@ func measureQueue(l *lab) {
 	memory, submit, status := ownBytes(k.pid()), s.timeSubmit(), s.timeStatus()
 	var rate float64
 	used := cpuSeconds(k.pid())
-	k.profiled("submit", func() { rate = s.login.sweep(s.jobs, 256) })
+	k.profiled("submit", func() { rate = s.login.sweep(s.jobs) })
 	l.report(figure{name: fmt.Sprintf("submitting %d separate jobs", s.jobs), unit: "1/s", value: rate})
 	l.report(figure{name: "the server's CPU time for each", unit: "µs", value: (cpuSeconds(k.pid()) - used) / float64(s.jobs) * 1e6})
 	l.report(figure{name: "memory for each", unit: "bytes", value: (ownBytes(k.pid()) - memory) / float64(s.jobs), target: atMost(1000)})

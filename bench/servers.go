@@ -10,7 +10,7 @@ func measureServers(l *lab) {
 	user := l.startKerf("login", "mom", "--join", first.token("login"), "--host", "login2").users
 	commands, requests := l.scaled(2000), l.scaled(50_000)
 	rates := func() (fromShells, fromMany float64) {
-		return inParallel(commands, shells, func(int) { user.run("qsub", script) }), login.sweep(requests, 256)
+		return inParallel(commands, shells, func(int) { user.run("qsub", script) }), login.sweep(requests)
 	}
 	fromShells, fromMany := rates()
 
