@@ -69,7 +69,7 @@ func harmSpool(t *testing.T, file string, harm func(path string)) {
 	s.up()
 	s.settle()
 	equal(t, "incarnation", s.last.Incarnation, incarnation)
-	equal(t, "highest job", s.last.HighestJob, 3)
+	equal(t, "highest job", s.lastFull.HighestJob, 3)
 	equal(t, "runs", len(s.runs), 3)
 	for _, o := range orders {
 		o.start() // as a new leader may

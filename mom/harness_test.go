@@ -72,13 +72,14 @@ type site struct {
 	stop    func()
 	jobs    uint64
 
-	mu      sync.Mutex
-	changed chan struct{}
-	host    *vnode.Host
-	last    momapi.Report
-	faults  []momapi.Fault
-	offline []momapi.Fault
-	runs    map[job.RunID]momapi.RunStatus
+	mu       sync.Mutex
+	changed  chan struct{}
+	host     *vnode.Host
+	last     momapi.Report
+	lastFull momapi.Report
+	faults   []momapi.Fault
+	offline  []momapi.Fault
+	runs     map[job.RunID]momapi.RunStatus
 }
 
 var hostNumber atomic.Int32
@@ -162,6 +163,9 @@ func (s *site) onReport(message *nats.Msg) {
 	}
 	for _, status := range report.Runs {
 		s.runs[status.ID] = status
+	}
+	if report.Full {
+		s.lastFull = report
 	}
 	s.last, s.offline = report, append(s.offline, report.Offline...)
 	nudge(s.changed)

@@ -146,8 +146,8 @@ func TestAHostKnowsItsHighestJobAfterAReboot(t *testing.T) {
 	s.stop()
 	must(0, os.Remove(s.mom.spool.State("host")))
 	s.up()
-	equal(t, "highest job", s.last.HighestJob, 41)
-	equal(t, "abilities", s.last.Abilities, momapi.AllAbilities)
+	equal(t, "highest job", s.lastFull.HighestJob, 41)
+	equal(t, "abilities", s.lastFull.Abilities, momapi.AllAbilities)
 }
 
 // startAt sends the job's Start as the leader of an epoch would.
