@@ -50,7 +50,7 @@ func (o *order) memoryLimit() string {
 }
 
 func needTwoCores(s *site) {
-	if vnode.SizeOf(s.host.Vnodes).CPUs < 2 {
+	if vnode.SizeOf(s.heard().host.Vnodes).CPUs < 2 {
 		s.t.Skip("needs two cores")
 	}
 }
@@ -98,14 +98,14 @@ func TestAnExclusiveJobHasTheCoresAndMemoryThatItKeepsFromOthers(t *testing.T) {
 		memory int64
 	}{
 		"shared":   {ofVnode[1][:1], 200 << 20},
-		"excl":     {ofVnode[1], s.host.Vnodes[1].Mem},
-		"exclhost": {slices.Concat(ofVnode...), vnode.SizeOf(s.host.Vnodes).Mem},
+		"excl":     {ofVnode[1], s.heard().host.Vnodes[1].Mem},
+		"exclhost": {slices.Concat(ofVnode...), vnode.SizeOf(s.heard().host.Vnodes).Mem},
 	} {
 		script := countCPUs + `; echo $NCPUS $CUDA_VISIBLE_DEVICES; sleep 600`
 		o := s.job(script).placing(place).given(vnode.Slice{Vnode: 1, CPUs: 1, GPUs: 1, Mem: 200 << 20}).start().says("GPU")
 		equal(t, place, o.output(), fmt.Sprint(len(s.mom.cores.cpus(want.cores)), "\n1 ", gputest.UUID(1)))
 		equal(t, place+" memory", o.memoryLimit(), fmt.Sprint(want.memory&^int64(os.Getpagesize()-1)))
-		share := max(abilities().processes/2*int64(len(want.cores))/int64(vnode.SizeOf(s.host.Vnodes).CPUs), 2048)
+		share := max(abilities().processes/2*int64(len(want.cores))/int64(vnode.SizeOf(s.heard().host.Vnodes).CPUs), 2048)
 		equal(t, place+" processes", o.limit(cgroup.PIDs, "pids.max", "pids.max"), fmt.Sprint(share))
 		o.delete(0).ended()
 	}
@@ -123,7 +123,7 @@ func TestWithoutCgroupsAnExclusiveJobHasItsHostsCoresAndMemory(t *testing.T) {
 	l.Launch = wire.Pack(momapi.Launch{Job: o.Job})
 	must(0, l.unpack())
 	must(0, l.takeResources())
-	equal(t, "the memory that is watched", l.limits().Memory, s.host.Vnodes[0].Mem)
+	equal(t, "the memory that is watched", l.limits().Memory, s.heard().host.Vnodes[0].Mem)
 	equal(t, "the affinity", fmt.Sprint(l.shepherdsWant().CPUs), fmt.Sprint(allowedCPUs()))
 }
 
@@ -178,7 +178,7 @@ func TestMemoryAndSwapAreLimitedApart(t *testing.T) {
 	t.Cleanup(func() { installedMemory = usual })
 	installedMemory = func() (memory, swap int64) { return gb, gb / 2 }
 	s := machine(t)
-	equal(t, "the host's swap", s.host.Swap, gb/2)
+	equal(t, "the host's swap", s.heard().host.Swap, gb/2)
 	// The host offers 992 MiB of memory, so a job with a 16th of that may have 32 MiB of swap.
 	const memory = 62 << 20
 	for chunk, swap := range map[string]int64{"1": 0, "1:vmem=70mb": 8 << 20, "1:vmem=1pb": 32 << 20} {

@@ -41,7 +41,7 @@ func (o *order) outputOf(task string) (output string) {
 
 func TestJobsHaveCoresOfTheirOwn(t *testing.T) {
 	s := machine(t)
-	if s.host.Vnodes[0].CPUs < 2 {
+	if s.heard().host.Vnodes[0].CPUs < 2 {
 		t.Skip("needs two cores")
 	}
 	const script = showCPUs + "; sleep 600"

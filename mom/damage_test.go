@@ -62,15 +62,15 @@ func harmSpool(t *testing.T, file string, harm func(path string)) {
 	}
 	orders[1].ended()
 	s.settle()
-	incarnation := s.last.Incarnation
+	incarnation := s.heard().last.Incarnation
 	s.stop()
 	harm(s.mom.spool.State(file))
 	s.options.Log = slog.New(slog.DiscardHandler)
 	s.up()
 	s.settle()
-	equal(t, "incarnation", s.last.Incarnation, incarnation)
-	equal(t, "highest job", s.lastFull.HighestJob, 3)
-	equal(t, "runs", len(s.runs), 3)
+	equal(t, "incarnation", s.heard().last.Incarnation, incarnation)
+	equal(t, "highest job", s.heard().lastFull.HighestJob, 3)
+	equal(t, "runs", len(s.heard().runs), 3)
 	for _, o := range orders {
 		o.start() // as a new leader may
 	}

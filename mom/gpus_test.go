@@ -20,20 +20,20 @@ import (
 
 func TestGPUsBecomeVnodes(t *testing.T) {
 	s := machine(t, "count=4")
-	equal(t, "vnodes", len(s.host.Vnodes), 4)
-	for i, v := range s.host.Vnodes {
+	equal(t, "vnodes", len(s.heard().host.Vnodes), 4)
+	for i, v := range s.heard().host.Vnodes {
 		equal(t, "name", v.Name, fmt.Sprintf("%s[%d]", s.options.Name, i))
 		equal(t, "GPU", *v.GPU, vnode.GPU{UUID: gputest.UUID(i), Model: "A100", Mem: 40 << 30})
 	}
-	if diff := cmp.Diff([]vnode.Link{vnode.NVLink, vnode.SamePCIeSwitch, vnode.NVLink}, s.host.Links[0][:3]); diff != "" || s.host.Links[0][3] > vnode.SameSocket {
-		t.Errorf("links %v\n%s", s.host.Links[0], diff)
+	if diff := cmp.Diff([]vnode.Link{vnode.NVLink, vnode.SamePCIeSwitch, vnode.NVLink}, s.heard().host.Links[0][:3]); diff != "" || s.heard().host.Links[0][3] > vnode.SameSocket {
+		t.Errorf("links %v\n%s", s.heard().host.Links[0], diff)
 	}
 }
 
 func TestAHostWithoutADriverIsOneVnode(t *testing.T) {
 	s := machine(t, "count=4", "init=9")
-	equal(t, "vnode", s.host.Vnodes[0].Name, s.options.Name)
-	equal(t, "faults", len(s.faults), 0)
+	equal(t, "vnode", s.heard().host.Vnodes[0].Name, s.options.Name)
+	equal(t, "faults", len(s.heard().faults), 0)
 }
 
 func TestABrokenDriverKeepsTheHostOutOfService(t *testing.T) {
@@ -74,7 +74,7 @@ func TestMIGInstancesAreFencedApartAndFailTogether(t *testing.T) {
 		"proc/driver/nvidia-caps/mig-minors": {Data: []byte("gpu1/gi7/access 2\ngpu1/gi7/ci0/access 3\ngpu1/gi8/access 4\ngpu1/gi8/ci0/access 5\n")},
 	}
 	s := machine(t, "count=2", "0.mig=2")
-	second := *s.host.Vnodes[1].GPU
+	second := *s.heard().host.Vnodes[1].GPU
 	equal(t, "the second instance", second, vnode.GPU{UUID: "MIG-00000000-0002-0000-0000-000000000000", Model: "A100-1g.5gb", Mem: 5 << 30})
 	s.job(s.fenceScript(6) + `; echo " $CUDA_VISIBLE_DEVICES"`).onGPUs(1).prints("-+--++ " + second.UUID)
 	s.set("0.xid=48")
@@ -107,7 +107,7 @@ func TestAFaultTakesOutOnlyItsOwnVnode(t *testing.T) {
 			s.job("").onGPUs(1).start().ends(job.ExitRetry, c.reason)
 			s.stop()
 			s.up()
-			equal(t, "vnodes after a restart", len(s.host.Vnodes), 3)
+			equal(t, "vnodes after a restart", len(s.heard().host.Vnodes), 3)
 			s.faulty(1, c.reason)
 			s.touch("go")
 			holder.ends(0, c.reason)
@@ -130,7 +130,7 @@ func TestAnApplicationsXIDTakesNothingOut(t *testing.T) {
 	s.set("1.xid=109", "0.xid=31")
 	o.await("the note", func(status momapi.RunStatus) bool { return strings.Contains(status.Comment, "XID 31") })
 	s.settle()
-	equal(t, "faults", len(s.faults), 0)
+	equal(t, "faults", len(s.heard().faults), 0)
 	s.set("1.xid=43")
 	s.faulty(1, "XID 43")
 }

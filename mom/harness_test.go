@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,8 +73,13 @@ type site struct {
 	stop    func()
 	jobs    uint64
 
-	mu       sync.Mutex
-	changed  chan struct{}
+	mu      sync.Mutex
+	changed chan struct{}
+	reported
+}
+
+// reported is what the MOM has told the site.
+type reported struct {
 	host     *vnode.Host
 	last     momapi.Report
 	lastFull momapi.Report
@@ -82,10 +88,19 @@ type site struct {
 	runs     map[job.RunID]momapi.RunStatus
 }
 
+// heard is for reading that outside of until, while reports go on coming.
+func (s *site) heard() reported {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	copied := s.reported
+	copied.runs = maps.Clone(s.runs)
+	return copied
+}
+
 var hostNumber atomic.Int32
 
 func newSite(t testing.TB) *site {
-	s := &site{t: t, dir: must(os.MkdirTemp("", "kerf-mom-")), changed: make(chan struct{}, 1), runs: map[job.RunID]momapi.RunStatus{}}
+	s := &site{t: t, dir: must(os.MkdirTemp("", "kerf-mom-")), changed: make(chan struct{}, 1), reported: reported{runs: map[job.RunID]momapi.RunStatus{}}}
 	must(0, os.Chmod(s.dir, 0o777))
 	s.options = Options{
 		Dir: s.dir, Name: fmt.Sprint("n", hostNumber.Add(1)), Conn: must(nats.Connect("", nats.InProcessServer(broker))),

@@ -66,7 +66,7 @@ func TestDeletingAJobKillsItsPrologue(t *testing.T) {
 func TestAPeriodicHookTakesAVnodeOffline(t *testing.T) {
 	t.Parallel()
 	s := emulated(t)
-	s.hooks(map[string]string{"exechost_periodic": `echo '{"offline": {"` + s.host.Vnodes[1].Name + `": "fan"}}'`})
+	s.hooks(map[string]string{"exechost_periodic": `echo '{"offline": {"` + s.heard().host.Vnodes[1].Name + `": "fan"}}'`})
 	s.until("the report", func() bool { return len(s.offline) > 0 })
-	equal(t, "offline", s.offline[0], momapi.Fault{Vnode: 1, Reason: "fan"})
+	equal(t, "offline", s.heard().offline[0], momapi.Fault{Vnode: 1, Reason: "fan"})
 }

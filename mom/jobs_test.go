@@ -101,7 +101,7 @@ func TestAJobsOwnPlacementReplacesExportedOnes(t *testing.T) {
 	}
 	const rest = "] 1 [] all %d it's \x1b\"a,b\"\n\\"
 	none.prints(fmt.Sprintf("["+rest, 0))
-	both.prints(fmt.Sprintf("[%s,%s"+rest, s.host.Vnodes[0].GPU.UUID, s.host.Vnodes[1].GPU.UUID, 2))
+	both.prints(fmt.Sprintf("[%s,%s"+rest, s.heard().host.Vnodes[0].GPU.UUID, s.heard().host.Vnodes[1].GPU.UUID, 2))
 	indexed.prints(fmt.Sprintf("[0"+rest, 1))
 }
 

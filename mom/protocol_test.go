@@ -50,7 +50,7 @@ func TestOldLeadersAndNewConfigurationsStartNothing(t *testing.T) {
 	s.send(momapi.Command{Epoch: 5, Config: &momapi.Config{Revision: 1}})
 	s.until("the configuration", func() bool { return s.last.ConfigRevision == 1 })
 	s.job("").start().settle()
-	equal(t, "runs", len(s.runs), 0)
+	equal(t, "runs", len(s.heard().runs), 0)
 	if _, err := s.call(momapi.Call{Epoch: 4, Recheck: true}); err == nil {
 		t.Error("an old leader's call was answered")
 	}
@@ -63,7 +63,7 @@ func TestJobsOutliveTheirMOM(t *testing.T) {
 	timed.want.Walltime = 2
 	timed.start().running()
 	ends.running()
-	session, incarnation := stays.running().Session, s.last.Incarnation
+	session, incarnation := stays.running().Session, s.heard().last.Incarnation
 	s.stop()
 	s.until("the goodbye", func() bool { return s.last.Leaving })
 	s.touch("go")
@@ -72,7 +72,7 @@ func TestJobsOutliveTheirMOM(t *testing.T) {
 	ends.ends(7, "")
 	timed.ends(job.ExitOverTime, "walltime")
 	equal(t, "session", stays.running().Session, session)
-	equal(t, "incarnation", s.last.Incarnation, incarnation)
+	equal(t, "incarnation", s.heard().last.Incarnation, incarnation)
 	stays.delete(10).ends(job.ExitSignalBase+15, "")
 }
 
@@ -146,8 +146,8 @@ func TestAHostKnowsItsHighestJobAfterAReboot(t *testing.T) {
 	s.stop()
 	must(0, os.Remove(s.mom.spool.State("host")))
 	s.up()
-	equal(t, "highest job", s.lastFull.HighestJob, 41)
-	equal(t, "abilities", s.lastFull.Abilities, momapi.AllAbilities)
+	equal(t, "highest job", s.heard().lastFull.HighestJob, 41)
+	equal(t, "abilities", s.heard().lastFull.Abilities, momapi.AllAbilities)
 }
 
 // startAt sends the job's Start as the leader of an epoch would.
@@ -226,7 +226,7 @@ func TestMessagesOfANewerVersionAreRefused(t *testing.T) {
 	equal(t, "the shepherd refuses", strings.Contains(reply.Error, "version"), true)
 
 	s.settle()
-	equal(t, "faults once the server is understood", len(s.faults), 0)
+	equal(t, "faults once the server is understood", len(s.heard().faults), 0)
 	equal(t, "anything ran", exists(refused.OutputPath()) || exists(s.dir+"/ran"), false)
 	running.delete(10).ends(job.ExitSignalBase+15, "")
 }
