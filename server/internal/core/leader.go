@@ -21,9 +21,9 @@ const (
 
 // leader is one term of leading. One goroutine, the loop, owns the state and all that is not marked otherwise.
 //
-// The loop works in batches: it runs every change that has arrived, schedules, and appends the events
-// with one sync. Only then does it answer, send commands and run the reads. So nothing leaves the
-// server that a crash could take back.
+// The loop works in batches: it runs the reads and then the changes that have arrived, schedules, and
+// appends the events with one sync. Only then does it answer the changes and send commands. So nothing
+// leaves the server that a crash could take back.
 type leader struct {
 	*Core
 	ctx     context.Context

@@ -72,8 +72,9 @@ func (l *leader) loop() error {
 // work runs a batch, and returns the tasks that it had no room for.
 func (l *leader) work(batch []task) (left []task, err error) {
 	now := l.clock()
+	left = l.runReads(now, batch)
 	upgraded := l.upgrade(now)
-	changes, left, err := l.runChanges(now, batch)
+	changes, left, err := l.runChanges(now, left)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +90,6 @@ func (l *leader) work(batch []task) (left []task, err error) {
 	for _, t := range changes {
 		t.finish()
 	}
-	left = l.runReads(now, left)
 	l.watchers = slices.DeleteFunc(l.watchers, func(satisfied func() bool) bool { return satisfied() })
 	l.journal.Settled()
 	return left, nil
