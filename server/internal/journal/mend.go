@@ -38,7 +38,7 @@ func (j *Journal) mend(ctx context.Context) error {
 	return j.restart(ctx)
 }
 
-// skipMessages makes the replica's messages end at the last applied record. It leaves the broker stopped.
+// skipMessages makes the replica's messages end at the last applied record, unless they reach it. It leaves the broker stopped.
 func (j *Journal) skipMessages(ctx context.Context) error {
 	if err := j.snapshotNow(); err != nil {
 		return err
@@ -52,7 +52,14 @@ func (j *Journal) skipMessages(ctx context.Context) error {
 		return err
 	}
 	j.Broker.Stop()
-	err := broker.MoveMessages(streamName, draft, folder(j.Dir).store(j.currentMode().Generation))
+	// The replica has run until now. If it has overtaken the machine, it may be one of only two that have those records.
+	store := folder(j.Dir).store(j.currentMode().Generation)
+	var last uint64
+	_, err := readStore(store, func(sequence uint64, _ []byte) { last = max(last, sequence) })
+	if err != nil || last >= j.applied.Load() {
+		return err
+	}
+	err = broker.MoveMessages(streamName, draft, store)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // a new server that has not been given the stream yet
 	}
