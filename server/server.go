@@ -190,7 +190,7 @@ func (s *server) serve(asked context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	rosters, err := answer(asked, s, clusterapi.GetRoster, s.roster)
+	rosters, err := answer(context.WithoutCancel(asked), s, clusterapi.GetRoster, s.roster) // also during a handover
 	if err != nil {
 		return err
 	}
