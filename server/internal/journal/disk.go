@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,6 +14,8 @@ import (
 const (
 	largestBallast = 32 << 20
 	leastToWrite   = 256 << 10
+	// wantLimit is how long a write that did not fit waits for more free space. A quota may be raised without any.
+	wantLimit = 15 * time.Second
 )
 
 // disk keeps a ballast file, and gives it up when space runs short. New jobs are then
@@ -20,6 +24,19 @@ type disk struct {
 	dir     string
 	mu      sync.Mutex
 	ballast bool
+	wanted  atomic.Pointer[want] // nil unless a large write waits for room
+}
+
+// want is the free space below which the disk counts as full for a while.
+type want struct {
+	free  int64
+	until time.Time
+}
+
+// wantMore makes the disk count as full until it has more room than now.
+func (d *disk) wantMore() {
+	free, _ := d.space()
+	d.wanted.Store(&want{free + leastToWrite, time.Now().Add(wantLimit)})
 }
 
 func (d *disk) space() (free, ballast int64) {
@@ -55,9 +72,13 @@ func (d *disk) room(snapshot int64) error {
 	return nil
 }
 
-// full returns an error if not even one record could be written.
+// full returns an error if not even one record could be written, or the room that is wanted has not come.
 func (d *disk) full() error {
-	if free, _ := d.space(); free < leastToWrite {
+	need := int64(leastToWrite)
+	if wanted := d.wanted.Load(); wanted != nil && time.Now().Before(wanted.until) {
+		need = wanted.free
+	}
+	if free, _ := d.space(); free < need {
 		return d.complain(free)
 	}
 	return nil
@@ -80,7 +101,7 @@ func (j *Journal) checkStore() error {
 
 // Stalled returns an error while the disk is too full for the journal to go on, even without its ballast.
 func (j *Journal) Stalled() error {
-	if j.disk.room(0) == nil {
+	if j.disk.wanted.Load() == nil && j.disk.room(0) == nil {
 		return nil
 	}
 	return j.disk.full()

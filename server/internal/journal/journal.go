@@ -163,7 +163,7 @@ func (j *Journal) work(ctx context.Context) error {
 			return err
 		}
 		j.Log.Warn("reloading the journal", "cause", err)
-		if err := j.revive(ctx); err != nil {
+		if err := j.revive(ctx, err); err != nil {
 			return err
 		}
 	}
@@ -211,8 +211,12 @@ func endsTerm(err error) bool {
 }
 
 // revive waits for room on the disk, and restarts JetStream, which takes no more writes once one has failed.
-func (j *Journal) revive(ctx context.Context) error {
+func (j *Journal) revive(ctx context.Context, failure error) error {
 	cramped := j.disk.room(0) != nil
+	if isFull(failure) && Arriving(j.Dir) { // what was unpacked is gone again, so the disk does not look full
+		j.disk.wantMore()
+		defer j.disk.wanted.Store(nil)
+	}
 	if cause := j.disk.full(); cause != nil {
 		j.Log.Error("the server waits for room", "cause", cause)
 		if j.OnFull != nil && !j.Replicated() {

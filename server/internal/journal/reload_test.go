@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/kerf-hpc/kerf/server/internal/broker"
@@ -60,16 +61,7 @@ func TestAMachineThatAsksIsLoadedAgain(t *testing.T) {
 	records := numbered(25)
 	for source, prepare := range map[string]func(*testing.T) string{
 		"its own files": func(t *testing.T) string { return written(t, records) },
-		"a backup": func(t *testing.T) string {
-			var backup bytes.Buffer
-			live := alone(t, t.TempDir())
-			live.addAll(t, records)
-			must(0, live.Backup(t.Context(), &backup))
-			file, dir := filepath.Join(t.TempDir(), "backup"), t.TempDir()
-			must(0, os.WriteFile(file, backup.Bytes(), 0o600))
-			must(0, Restore(dir, file))
-			return dir
-		},
+		"a backup":      func(t *testing.T) string { return restoredFrom(t, records) },
 	} {
 		for _, method := range []string{"Restore", "Apply", "Lead"} {
 			t.Run(method+" from "+source, func(t *testing.T) {
@@ -90,5 +82,44 @@ func TestAMachineThatAsksIsLoadedAgain(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// restoredFrom returns a folder in which a backup of some records waits to be loaded.
+func restoredFrom(t *testing.T, records []string) string {
+	var backup bytes.Buffer
+	live := alone(t, t.TempDir())
+	live.addAll(t, records)
+	must(0, live.Backup(t.Context(), &backup))
+	file, dir := filepath.Join(t.TempDir(), "backup"), t.TempDir()
+	must(0, os.WriteFile(file, backup.Bytes(), 0o600))
+	must(0, Restore(dir, file))
+	return dir
+}
+
+// bulky is a list whose files fit on the disk only once another file is gone.
+type bulky struct {
+	*list
+	filler string
+}
+
+func (b bulky) Import(io.Reader) error {
+	if exists(b.filler) {
+		return syscall.ENOSPC
+	}
+	return nil
+}
+
+func TestABackupThatDoesNotFitWaitsForRoom(t *testing.T) {
+	t.Parallel()
+	records, filler := numbered(3), filepath.Join(t.TempDir(), "filler")
+	must(0, os.WriteFile(filler, make([]byte, 16*leastToWrite), 0o600))
+	n := startWith(t, restoredFrom(t, records), nil, broker.Cluster{}, func(l *list) Machine { return bulky{l, filler} })
+	eventually(t, "the journal to say that it lacks room", func() bool { return n.Stalled() != nil })
+	must(0, os.Remove(filler))
+	eventually(t, "the journal to lead", n.leads)
+	n.mustHold(t, records)
+	if err := n.Stalled(); err != nil {
+		t.Error(err)
 	}
 }
