@@ -233,18 +233,16 @@ func (l *launch) writeRecord() error {
 	return os.WriteFile(l.m.spool.Record(l.ID), data, 0o600)
 }
 
-func (l *launch) startShepherd() (err error) {
+func (l *launch) startShepherd() error {
 	l.m.mu.Lock()
 	l.plan.Want = l.shepherdsWant()
 	l.m.mu.Unlock()
 	if l.plan.Want.Stop != nil {
 		return context.Canceled
 	}
-	err = os.Remove(l.m.spool.Preparing(l.ID))
-	if err != nil {
-		return err
-	}
 	process, err := l.socket().Start(filepath.Join(l.m.bin, "kerf-shepherd"), &l.plan)
+	// Only now, so that a MOM which dies just before knows that the job has not begun. Forgetting the run removes it too.
+	os.Remove(l.m.spool.Preparing(l.ID))
 	if errors.Is(err, fs.ErrPermission) && l.plan.View.Namespaces() != 0 {
 		return fmt.Errorf("cannot confine the job: no mount namespace in which to hide other users' processes: %w", err)
 	}

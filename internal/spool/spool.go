@@ -61,8 +61,8 @@ func (s Spool) Socket(id job.RunID) shepherd.Socket {
 	return shepherd.Socket(s.State(Name(id) + ".sock"))
 }
 
-// Preparing returns a file that exists from before a run's folder and record until just before its shepherd starts.
-// Only a run that has it is known not to have begun.
+// Preparing returns a file that exists from before a run's folder and record until its shepherd has been started.
+// Only a run that has it, and no result, is known not to have begun.
 func (s Spool) Preparing(id job.RunID) string { return s.State(Name(id) + ".preparing") }
 
 // Runs returns every run that has a record, a result, a socket or a folder, so that none is missed while one of them is left.
