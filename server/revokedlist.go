@@ -52,6 +52,10 @@ func (l revokedList) repeat(registry members.Registry, change *members.Change) {
 	var anyServer bool
 	for _, name := range slices.Sorted(maps.Keys(l.Hosts)) {
 		revoked := l.Hosts[name]
+		// Rounds are counted again after a restore, so a backup may have reached this one without the revocation.
+		if member, found := registry.Hosts[name]; found && member.Key == revoked.Host.Key && !predates(registry, revoked) {
+			revoked.Round = registry.Round + 1
+		}
 		if predates(registry, revoked) {
 			change.Bar = append(change.Bar, revoked)
 			anyServer = anyServer || revoked.Host.Role == members.Server

@@ -56,3 +56,15 @@ func TestAServersTokenStaysWithdrawnThroughTwoRestores(t *testing.T) {
 		t.Errorf("the token serves again: %+v", twice)
 	}
 }
+
+func TestARevocationBetweenTwoRestoresOutlastsTheNewerBackup(t *testing.T) {
+	host, old := members.Host{Name: "cn1", Role: members.Mom, Key: "key"}, stages()[0]
+	old.Apply(members.Change{Join: &host})
+	newer := old.Clone()
+	newer.Apply(members.Change{Bar: []members.Revoked{{Host: members.Host{Name: "cn2", Key: "other"}, Round: 1}}})
+	old.Apply(members.Change{Bar: []members.Revoked{{Host: host, Round: 1}}})
+	restored := afterRestore(t, newer, old)
+	if revoked, barred := restored.Bars("cn1", "key"); restored.Role("cn1") != "" || !barred || revoked.Round != 2 {
+		t.Errorf("it is a member again, or the backup's tokens let it in: %+v", restored)
+	}
+}
