@@ -71,7 +71,8 @@ func takeBackup(dir string, log *slog.Logger) error {
 			continue
 		}
 		if aside == "" {
-			if aside, err = os.MkdirTemp(dir, asidePrefix+time.Now().Format("20060102-")); err != nil {
+			aside, err = os.MkdirTemp(dir, asidePrefix+time.Now().Format("20060102-"))
+			if err != nil {
 				return err
 			}
 			log.Warn("restoring a backup", "old_store", aside)

@@ -137,7 +137,8 @@ func restore(c *cli.Context, operands []string) error {
 	if err := server.Restore(dir, operands[0]); err != nil {
 		return err
 	}
-	if pid, err = daemon.Running(dir); err != nil { // the question may have taken long
+	pid, err = daemon.Running(dir) // the question may have taken long
+	if err != nil {
 		return err
 	}
 	if pid == 0 {

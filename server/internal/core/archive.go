@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/kerf-hpc/kerf/internal/durable"
 	"github.com/kerf-hpc/kerf/server/internal/accounting"
@@ -148,7 +147,7 @@ func (c *Core) keepAside(path string) error {
 	if info, err := os.Stat(path); err != nil || info.IsDir() && len(entries) == 0 {
 		return os.RemoveAll(path)
 	}
-	kept := path + time.Now().Format(".before-copy-20060102-150405.000")
+	kept := durable.UnusedName(path + ".before-copy-")
 	c.log.Warn("the copy is not whole, so the file that it replaces is kept", "kept", kept)
 	return os.Rename(path, kept)
 }

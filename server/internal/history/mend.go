@@ -110,7 +110,8 @@ func (s *Store) fill(d *draft, old *os.File) (kept, cause string, err error) {
 	if err := d.finish(l); err != nil {
 		return "", "", err
 	}
-	if kept, err = d.replace(s.path, mark); err != nil {
+	kept, err = d.replace(s.path, mark)
+	if err != nil {
 		return "", "", err
 	}
 	s.label.Store(&l)

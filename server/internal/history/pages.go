@@ -181,7 +181,8 @@ func (w *walk) read(id uint64, depth int) page {
 		w.buffers = append(w.buffers, make([]byte, w.pageSize))
 	}
 	p := w.buffers[depth][:w.pageSize]
-	if _, w.err = w.file.ReadAt(p, int64(id*w.pageSize)); w.err != nil {
+	_, w.err = w.file.ReadAt(p, int64(id*w.pageSize))
+	if w.err != nil {
 		return nil
 	}
 	const longestPage = 1 << 30
@@ -194,7 +195,8 @@ func (w *walk) read(id uint64, depth int) page {
 			w.buffers[depth] = make([]byte, length*w.pageSize)
 		}
 		p = w.buffers[depth][:length*w.pageSize]
-		if _, w.err = w.file.ReadAt(p, int64(id*w.pageSize)); w.err != nil {
+		_, w.err = w.file.ReadAt(p, int64(id*w.pageSize))
+		if w.err != nil {
 			return nil
 		}
 	}

@@ -23,7 +23,8 @@ func Open(options Options) (_ *Journal, err error) {
 			return nil, durable.Unreadable(dir, err)
 		}
 	}
-	if j.mode, err = folder(j.Dir).openMode(j.Join, j.Log); err != nil {
+	j.mode, err = folder(j.Dir).openMode(j.Join, j.Log)
+	if err != nil {
 		return nil, err
 	}
 	if err := j.checkBeforeStart(); err != nil {

@@ -55,7 +55,8 @@ func (s *State) Configure(now int64, qmgr string) (warnings []string, err error)
 
 func (s *State) manageAsTyped(now int64, directive api.Directive) (managed api.Managed, err error) {
 	if directive.Object == api.Node || directive.Object == api.Vnode {
-		if directive.Names, err = ExpandNodeNames(directive.Names); err != nil {
+		directive.Names, err = ExpandNodeNames(directive.Names)
+		if err != nil {
 			return managed, err
 		}
 	}
